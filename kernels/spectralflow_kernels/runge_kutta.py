@@ -1,0 +1,166 @@
+"""The one explicit Runge-Kutta routine, for every scheme and every system.
+
+`take_steps` is compiled around dynamics that are a NamedTuple with methods in Numba's subset.
+Around any other object the same source runs as Python.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from numba import types
+from numba.extending import overload_method
+
+from .jit import OPTIONS, Array, kernel
+from .simd import BLOCK, absolute, full_like, largest, load, store, total, where_less
+
+
+class Dynamics(Protocol):
+    def rate(self, y: Array, out: Array) -> float:
+        """Write dy/dt into `out`, and return the energy up to a constant."""
+
+    def tail(self, y: Array) -> float:
+        """How close the state is to outgrowing its resolution; 0 if it cannot."""
+
+
+class Control(NamedTuple):
+    """What a step must satisfy."""
+
+    adaptive: bool
+    rtol: float
+    atol: float
+    energy_slack: float  # the energy may exceed its lowest value so far by this much,
+    energy_share: float  # and by this share of that value
+    tail_limit: float
+
+
+# The entries of a clock, the array of all the scalars that a run needs to go on.
+TIME, STEP_SIZE, STEPS, REJECTED, LAST_ERROR, LOWEST_ENERGY, PEAK_TAIL = range(7)
+
+# Why `take_steps` returned. After the last three the state is that before the failed step.
+ARRIVED, PAUSED, UNRESOLVED, UNSTABLE, STALLED = range(5)
+
+_SAME_TIME = 4 * 2.0**-52
+
+
+_method_of_named_tuples = functools.partial(
+    overload_method, types.BaseNamedTuple, jit_options=OPTIONS, strict=False
+)
+_method_of_named_tuples("rate")(lambda self, y, out: self.instance_class.rate)
+_method_of_named_tuples("tail")(lambda self, y: self.instance_class.tail)
+
+
+@kernel
+def combine(work: Array, tableau: Array, stage: int, dt: float) -> None:
+    """Set the last row of `work` to the state plus dt times a tableau row's mix of slopes."""
+    rows, size = work.shape
+    for i in range(0, size, BLOCK):
+        state = load(work, i, BLOCK)
+        slope = full_like(state, 0.0)
+        for j in range(stage + 1):
+            weight = tableau[stage, j]
+            if weight != 0.0:
+                slope += weight * load(work, (j + 1) * size + i, BLOCK)
+        store(work, (rows - 1) * size + i, state + dt * slope)
+
+
+@kernel
+def error_ratio(work: Array, weights: Array, dt: float, rtol: float, atol: float) -> float:
+    """The greatest ratio of a component's estimated error to its tolerance; NaN if any is."""
+    rows, size = work.shape
+    worst = summed = full_like(load(work, 0, BLOCK), 0.0)
+    for i in range(0, size, BLOCK):
+        error = full_like(worst, 0.0)
+        for j in range(weights.size):
+            error += weights[j] * load(work, (j + 1) * size + i, BLOCK)
+        old = absolute(load(work, i, BLOCK))
+        new = absolute(load(work, (rows - 1) * size + i, BLOCK))
+        ratio = absolute(dt * error) / (atol + rtol * where_less(old, new, new, old))
+        worst = where_less(worst, ratio, ratio, worst)
+        summed += ratio
+    ratio_or_nan: float = largest(worst) + 0.0 * total(summed)
+    return ratio_or_nan
+
+
+@kernel
+def accept(work: Array) -> None:
+    """Make the trial state and its slope the current ones."""
+    rows, size = work.shape
+    for i in range(0, size, BLOCK):
+        store(work, i, load(work, (rows - 1) * size + i, BLOCK))
+        store(work, size + i, load(work, (rows - 2) * size + i, BLOCK))
+
+
+@kernel
+def take_steps(
+    dynamics: Dynamics,
+    tableau: Array,
+    error_weights: Array,
+    control: Control,
+    work: Array,
+    clock: Array,
+    until: float,
+    land: bool,
+    attempts: int,
+) -> int:
+    """Take the whole steps that end by `until`, or with `land` a shorter one onto it too.
+
+    The rows of `work` are the state, its slope, one slope for each row of the tableau, and the
+    trial state. The tableau's last row gives the new state, whose slope starts the next step.
+    """
+    t, dt, steps = float(clock[TIME]), float(clock[STEP_SIZE]), float(clock[STEPS])
+    lowest, peak_tail = float(clock[LOWEST_ENERGY]), float(clock[PEAK_TAIL])
+    trial = work[work.shape[0] - 1]
+    status = PAUSED
+    for _ in range(attempts):
+        size = dt
+        end = t + dt if control.adaptive else (steps + 1) * dt
+        if end > until * (1 + _SAME_TIME):
+            if not land or t >= until * (1 - _SAME_TIME):
+                status = ARRIVED
+                break
+            size, end = until - t, until
+
+        energy = 0.0
+        for stage in range(tableau.shape[0]):
+            combine(work, tableau, stage, size)
+            energy = dynamics.rate(trial, work[stage + 2])
+
+        error = 0.0
+        if control.adaptive:
+            error = error_ratio(work, error_weights, size, control.rtol, control.atol)
+            if not error <= 1.0:
+                clock[REJECTED] += 1
+                dt = size * (0.9 * math.pow(error, -0.2) if error < 1e3 else 0.2)
+                if t + dt <= t * (1 + _SAME_TIME):
+                    status = STALLED
+                    break
+                continue
+        ceiling = lowest + control.energy_slack + control.energy_share * abs(lowest)
+        if not -math.inf < energy <= ceiling:
+            status = UNSTABLE
+            break
+        tail = dynamics.tail(trial)
+        if not tail <= control.tail_limit:
+            status = UNRESOLVED
+            break
+
+        accept(work)
+        t, steps = end, steps + 1
+        lowest = energy if energy < lowest else lowest
+        peak_tail = tail if tail > peak_tail else peak_tail
+        if control.adaptive:
+            # Proportional-integral control for a fifth-order pair, steady at the stability limit.
+            error += 1e-6
+            dt = size * 0.9 * math.pow(error, -0.17) * math.pow(clock[LAST_ERROR], 0.04)
+            clock[LAST_ERROR] = error
+    clock[TIME], clock[STEP_SIZE], clock[STEPS] = t, dt, steps
+    clock[LOWEST_ENERGY], clock[PEAK_TAIL] = lowest, peak_tail
+    return status
+
+
+def routine_for(dynamics: Dynamics) -> Callable[..., int]:
+    """`take_steps` compiled if the dynamics can be, and as Python otherwise."""
+    routine: Any = take_steps
+    return routine if isinstance(dynamics, tuple) else routine.py_func  # type: ignore[no-any-return]

@@ -1,0 +1,231 @@
+"""An explicit vector type for Numba, with arithmetic, loads and stores.
+
+LLVM splits a vector that is wider than the host's registers, so `BLOCK` lanes run as several
+independent chains, which hides their latency on any processor.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as numba_intrinsic
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+BLOCK = 16
+
+Vector = Any  # in annotations: a value of `VectorType`, which exists only in compiled code
+
+_FUSE = ("contract",)
+_INDEX = ir.IntType(32)
+
+
+class VectorType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype} x {lanes})")
+
+
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+register_model(VectorType)(_VectorModel)
+
+
+def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+    compiled: Callable[..., Any] = numba_intrinsic(prefer_literal=True)(definition)
+    return compiled
+
+
+def _shuffle(builder: Any, value: Any, order: Any) -> Any:
+    order = list(order)
+    return builder.shuffle_vector(
+        value, value, ir.Constant(ir.VectorType(_INDEX, len(order)), order)
+    )
+
+
+def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
+    if isinstance(source, VectorType):
+        return value
+    empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    scalar = context.cast(builder, value, source, vector.dtype)
+    return _shuffle(builder, builder.insert_element(empty, scalar, _INDEX(0)), [0] * vector.lanes)
+
+
+def _llvm_function(builder: Any, name: str, value: Any) -> Any:
+    bits = 64 if isinstance(value.type.element, ir.DoubleType) else 32
+    function = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(value.type, [value.type]),
+        f"llvm.{name}.v{value.type.count}f{bits}",
+    )
+    return builder.call(function, [value])
+
+
+def _address(context: Any, builder: Any, kinds: Any, values: Any, vector: VectorType) -> Any:
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    index = context.cast(builder, values[1], kinds[1], types.intp)
+    if context.enable_boundscheck:
+        for lane in (0, vector.lanes - 1):
+            cgutils.do_boundscheck(
+                context, builder, builder.add(index, index.type(lane)), array.nitems
+            )
+    pointer = builder.gep(array.data, [index], inbounds=True)
+    return builder.bitcast(pointer, context.get_value_type(vector).as_pointer())
+
+
+def _define_binary(function: Any, build: Callable[..., Any]) -> None:
+    def result_type(left: Any, right: Any) -> VectorType | None:
+        return next((kind for kind in (left, right) if isinstance(kind, VectorType)), None)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        left, right = (
+            _broadcast(context, builder, value, kind, signature.return_type)
+            for value, kind in zip(values, signature.args, strict=True)
+        )
+        return build(builder, left, right)
+
+    type_callable(function)(lambda context: result_type)
+    for kinds in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
+        lower_builtin(function, *kinds)(lower)
+
+
+def _define_arithmetic(name: str, instruction: str) -> None:
+    for function in getattr(operator, name), getattr(operator, f"i{name}"):
+        _define_binary(
+            function, lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FUSE)
+        )
+
+
+_define_arithmetic("add", "fadd")
+_define_arithmetic("sub", "fsub")
+_define_arithmetic("mul", "fmul")
+_define_arithmetic("truediv", "fdiv")
+
+
+@_intrinsic
+def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """`lanes` consecutive values of a C-contiguous array, from a flat index."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+    vector = VectorType(array.dtype, lanes.literal_value)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature.args, values, vector), align=4)
+
+    return vector(array, index, lanes), lower
+
+
+@_intrinsic
+def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector into a C-contiguous array, from a flat index."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature.args, values, vector)
+        builder.store(values[2], address, align=4)
+
+    return types.void(array, index, vector), lower
+
+
+@_intrinsic
+def full_like(typing: Any, vector: Any, scalar: Any) -> Any:
+    """A vector of the same type, with `scalar` in every lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _broadcast(context, builder, values[1], scalar, vector)
+
+    return vector(vector, scalar), lower
+
+
+@_intrinsic
+def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """`then if left < right else otherwise` in each lane; all but `left` may be scalars."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, c, d = (
+            _broadcast(context, builder, value, kind, left)
+            for value, kind in zip(values, signature.args, strict=True)
+        )
+        return builder.select(builder.fcmp_ordered("<", a, b), c, d)
+
+    return left(left, right, then, otherwise), lower
+
+
+@_intrinsic
+def absolute(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda _, builder, __, v: _llvm_function(builder, "fabs", v[0])
+
+
+@_intrinsic
+def nearest_integer(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda _, builder, __, v: _llvm_function(builder, "rint", v[0])
+
+
+@_intrinsic
+def swap_pairs(typing: Any, vector: Any) -> Any:
+    """Exchange the real and imaginary parts of interleaved complex numbers."""
+    order = [lane ^ 1 for lane in range(vector.lanes)]
+    return vector(vector), lambda _, builder, __, v: _shuffle(builder, v[0], order)
+
+
+def _halve(builder: Any, value: Any, lanes: int, merge: Callable[[Any, Any], Any]) -> Any:
+    while (count := value.type.count) > lanes:
+        low = _shuffle(builder, value, range(count // 2))
+        value = merge(low, _shuffle(builder, value, range(count // 2, count)))
+    return value
+
+
+@_intrinsic
+def fold(typing: Any, vector: Any, lanes: Any) -> Any:
+    """Add the vector's halves together until `lanes` lanes are left."""
+    if not isinstance(lanes, types.IntegerLiteral):
+        return None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _halve(builder, values[0], lanes.literal_value, builder.fadd)
+
+    return VectorType(vector.dtype, lanes.literal_value)(vector, lanes), lower
+
+
+@_intrinsic
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.extract_element(_halve(builder, values[0], 1, builder.fadd), _INDEX(0))
+
+    return vector.dtype(vector), lower
+
+
+@_intrinsic
+def largest(typing: Any, vector: Any) -> Any:
+    """The greatest lane."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def greater(a: Any, b: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+        return builder.extract_element(_halve(builder, values[0], 1, greater), _INDEX(0))
+
+    return vector.dtype(vector), lower
+
+
+@_intrinsic
+def polynomial(typing: Any, vector: Any, coefficients: Any) -> Any:
+    """Horner's rule, unrolled over a tuple of coefficients that starts with the constant."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        *rest, result = (
+            _broadcast(context, builder, value, coefficients.dtype, vector)
+            for value in cgutils.unpack_tuple(builder, values[1])
+        )
+        for term in reversed(rest):
+            result = builder.fadd(builder.fmul(result, values[0], flags=_FUSE), term, flags=_FUSE)
+        return result
+
+    return vector(vector, coefficients), lower

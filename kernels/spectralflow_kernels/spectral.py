@@ -1,0 +1,99 @@
+"""The Galerkin right-hand side ∂(ρ ∂V)/∂w, by a short convolution or between two FFTs.
+
+A state holds ρ̂(0), …, ρ̂(K). `rotation` holds (−k, k) for each of them, and zeros as padding.
+"""
+
+import math
+from typing import NamedTuple
+
+from .field import Field, apply_field
+from .jit import Array, kernel
+from .simd import BLOCK, absolute, full_like, largest, load, store, swap_pairs, where_less
+
+# Smaller coefficients count as 0, since their products would be subnormal and very slow.
+_NEGLIGIBLE = 1e-140
+
+
+@kernel
+def spectral_tail(y: Array, first: int, last: int) -> float:
+    """The greatest |ρ̂(k)| / ρ̂(0) for first ≤ k ≤ last."""
+    peak = 0.0
+    for k in range(first, last + 1):
+        square = y[2 * k] * y[2 * k] + y[2 * k + 1] * y[2 * k + 1]
+        peak = peak if square <= peak else square
+    return math.sqrt(peak) / float(y[0])
+
+
+class BandedDynamics(NamedTuple):
+    """For a potential with wavenumbers up to `band` only: exact, with no transform."""
+
+    field: Field
+    band: int
+    rotation: Array
+    tail_first: int
+    tail_last: int
+    potential: Array  # scratch
+    extended: Array  # scratch: the state between two margins that each hold `band` wavenumbers
+
+    def rate(self, y: Array, out: Array) -> float:
+        field, potential, extended = self.field, self.potential, self.extended
+        energy = apply_field(field.diagonal, field.matrix, field.offset, y, potential)
+        origin = (extended.size - y.size) // 2
+        for i in range(0, y.size, BLOCK):
+            own = load(y, i, BLOCK)
+            store(extended, origin + i, where_less(absolute(own), _NEGLIGIBLE, 0.0, own))
+        for k in range(1, self.band + 1):
+            extended[origin - 2 * k] = extended[origin + 2 * k]
+            extended[origin - 2 * k + 1] = -extended[origin + 2 * k + 1]
+            potential[2 * k] *= k
+            potential[2 * k + 1] *= k
+
+        # With jV̂(j) = a + ib, the terms ±j add k[a(ρ̂₊ − ρ̂₋) − ib(ρ̂₊ + ρ̂₋)], ρ̂± = ρ̂(k ± j).
+        for i in range(0, y.size, BLOCK):
+            rotation = load(self.rotation, i, BLOCK)
+            differences = sums = full_like(rotation, 0.0)
+            for j in range(2, 2 * self.band + 2, 2):
+                above = load(extended, origin + i + j, BLOCK)
+                below = load(extended, origin + i - j, BLOCK)
+                differences += potential[j] * (above - below)
+                sums += potential[j + 1] * (above + below)
+            store(out, i, absolute(rotation) * differences - rotation * swap_pairs(sums))
+        return energy
+
+    def tail(self, y: Array) -> float:
+        return spectral_tail(y, self.tail_first, self.tail_last)
+
+
+@kernel
+def pack_factors(y: Array, potential: Array, rotation: Array, last: int, spectrum: Array) -> float:
+    """Fill the spectrum of ρ + i·∂V/scale, so that one complex transform gives both factors.
+
+    Returns the scale, which keeps the rounding errors of ρ from swamping a small ∂V.
+    """
+    peak = full_like(load(y, 0, BLOCK), 0.0)
+    for i in range(0, potential.size, BLOCK):
+        slope = absolute(load(rotation, i, BLOCK) * load(potential, i, BLOCK))
+        peak = where_less(peak, slope, slope, peak)
+    scale: float = largest(peak) / y[0]
+    inverse = 1 / scale if scale > _NEGLIGIBLE else 0.0
+    spectrum[0] = y[0]
+    for k in range(1, last + 1):
+        real, imaginary = k * inverse * potential[2 * k], k * inverse * potential[2 * k + 1]
+        spectrum[2 * k], spectrum[2 * k + 1] = y[2 * k] - real, y[2 * k + 1] - imaginary
+        mirror = spectrum.size - 2 * k
+        spectrum[mirror], spectrum[mirror + 1] = y[2 * k] + real, -y[2 * k + 1] - imaginary
+    return scale
+
+
+@kernel
+def multiply_factors(factors: Array, flux: Array) -> None:
+    """The product of the real and imaginary parts at each grid point."""
+    for i in range(flux.size):
+        flux[i] = factors[2 * i] * factors[2 * i + 1]
+
+
+@kernel
+def differentiate(spectrum: Array, rotation: Array, scale: float, out: Array) -> None:
+    """Multiply by ik·scale, which also drops the padding's wavenumbers."""
+    for i in range(0, out.size, BLOCK):
+        store(out, i, scale * load(rotation, i, BLOCK) * swap_pairs(load(spectrum, i, BLOCK)))

@@ -1,0 +1,142 @@
+"""Turning what users pass into clean values, or into an error that names the cause."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array
+
+_ALWAYS_FITS = 2**27  # bytes
+
+
+def number(
+    name: str, value: object, *, above: float | None = None, at_least: float | None = None
+) -> float:
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    result = float(value)
+    if not math.isfinite(result):
+        raise ValueError(f"{name} must be finite, not {result}")
+    if above is not None and result <= above:
+        raise ValueError(f"{name} must be greater than {above:g}, not {result:g}")
+    if at_least is not None and result < at_least:
+        raise ValueError(f"{name} must be at least {at_least:g}, not {result:g}")
+    return result
+
+
+def whole_number(name: str, value: object, *, at_least: int) -> int:
+    """An integer, which may be written as a float such as 1e5."""
+    result = number(name, value, at_least=at_least)
+    if not result.is_integer():
+        raise ValueError(f"{name} must be a whole number, not {result:g}")
+    return int(value) if isinstance(value, numbers.Integral) else int(result)
+
+
+def require_memory(what: str, floats: float, remedy: str) -> None:
+    """Refuse a job that needs more float64 numbers than the machine can hold."""
+    needed = 8 * floats
+    if needed > _ALWAYS_FITS:
+        import psutil
+
+        if needed > (present := psutil.virtual_memory().total):
+            raise ValueError(
+                f"{what} would need {needed / 1e9:,.1f} GB of memory, and this machine has "
+                f"{present / 1e9:,.1f} GB. {remedy}"
+            )
+
+
+def _floats(name: str, values: object) -> Array:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries; remove or fill them")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind in "biufO" and values is not None:
+            return np.array(array, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of real numbers: {error}") from None
+    raise TypeError(f"{name} must be real numbers, not {'None' if values is None else array.dtype}")
+
+
+def real_array(name: str, values: ArrayLike) -> Array:
+    """A finite float64 copy, so that later changes to the user's array do not reach us."""
+    if isinstance(values, range | np.ndarray):  # either may be far larger than its memory
+        size = len(values) if isinstance(values, range) else values.size
+        require_memory(name, size, "Give fewer values.")
+    array = _floats(name, values)
+    finite = np.isfinite(array)
+    if not finite.all():
+        index = [int(i) for i in np.argwhere(~finite)[0]] if array.ndim else []
+        raise ValueError(
+            f"{name} must be finite, but {name}{index or ''} is {array[tuple(index)]}; "
+            "remove or replace such entries"
+        )
+    return array
+
+
+def drop_column_axis(array: Array) -> Array:
+    return array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+
+
+def real_vector(name: str, values: ArrayLike) -> Array:
+    """One or more numbers as shape (n,); a column is as good as a row."""
+    array = drop_column_axis(np.atleast_1d(real_array(name, values)))
+    if array.ndim != 1 or array.size == 0:
+        raise ValueError(f"{name} must have shape (n,) with n ≥ 1, not {array.shape}")
+    return array
+
+
+class UserFunction:
+    """A user's NumPy callable, with checked results. It pickles even if it is a lambda."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(f"{name} must be a function, not {function!r}")
+        self.name, self.function = name, function
+        self.rounding = float(np.finfo(np.float64).eps)  # of the results seen so far
+
+    def unchecked(self, points: Array) -> Array:
+        """One value per point, possibly NaN or infinite."""
+        try:
+            with np.errstate(all="ignore"):
+                result = self.function(points.copy())
+        except (TypeError, ValueError) as error:
+            error.add_note(
+                f"{self.name} is called with a NumPy array of shape {points.shape}. Write it "
+                "with NumPy functions (np.sin, np.where), or wrap it in np.vectorize."
+            )
+            raise
+        values = drop_column_axis(_floats(f"the result of {self.name}", result))
+        if values.shape not in ((), (len(points),)):
+            raise ValueError(
+                f"{self.name} must return one value for each point, but gave shape "
+                f"{values.shape} for {len(points)} points"
+            )
+        if (dtype := np.asarray(result).dtype).kind == "f":
+            self.rounding = max(self.rounding, float(np.finfo(dtype).eps))
+        return np.full(len(points), values) if values.ndim == 0 else values
+
+    def __call__(self, points: Array) -> Array:
+        values = self.unchecked(points)
+        if not (finite := np.isfinite(values)).all():
+            first = np.argmin(finite)
+            raise ValueError(
+                f"{self.name} must be finite, but is {values[first]} at {points[first]}; "
+                "define it there too"
+            )
+        return values
+
+    def __getstate__(self) -> bytes:
+        return bytes(cloudpickle.dumps(vars(self)))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
+
+    def __repr__(self) -> str:
+        return str(getattr(self.function, "__name__", type(self.function).__name__))

@@ -1,0 +1,139 @@
+"""Point and smoothed particles on the circle, by Fourier sums or by pairs."""
+
+from typing import Any
+
+import numpy as np
+
+from spectralflow_kernels import series
+from spectralflow_kernels.field import Field
+from spectralflow_kernels.runge_kutta import Dynamics
+
+from ..arrays import Array, aligned_zeros, padded, padded_size
+from ..methods import Particles, SmoothedParticles
+from ..system import Stepping, System
+from ..threads import SHORTEST_TASK
+from .functions import PeriodicFunction, gaussian_decay
+from .measures import Atoms, PairSum, convolve
+from .placement import place_particles
+from .problem import Problem
+from .risks import ApplyField, EmpiricalRisk, PopulationRisk, Risk, as_function, rounding_slack
+from .state import CircleState
+from .sums import Phases, pair_sums, pass_seconds
+
+
+class _PythonDynamics:
+    def tail(self, y: Array) -> float:
+        return 0.0
+
+
+class _ThreadedSeries(_PythonDynamics):
+    """`SeriesDynamics` with its two passes over the particles spread over threads."""
+
+    def __init__(self, field: ApplyField, band: int, weights: Array) -> None:
+        self._field, self._band, self._weights = field, band, weights
+        self._phases = Phases(weights.size, band)
+        self._density, self._potential = aligned_zeros(2, padded_size(2 * band + 2))
+
+    def rate(self, y: Array, out: Array) -> float:
+        modes = self._phases.gather(y, self._weights)
+        self._density[: 2 * len(modes)] = modes.view(np.float64)
+        energy = self._field(self._density, self._potential)
+        series.descend(self._potential, self._band)
+        self._phases.scatter(self._potential, out)
+        return energy
+
+
+class _PopulationPairs(_PythonDynamics):
+    def __init__(self, risk: PopulationRisk, weights: Array) -> None:
+        self._kernel, self._weights = risk.kernel, weights
+        pull = convolve(risk.kernel, risk.target)
+        at_origin = Atoms(np.zeros(1), np.ones(1))
+        self._pull = pull if isinstance(pull, PairSum) else PairSum(pull, at_origin)
+
+    def rate(self, y: Array, out: Array) -> float:
+        own, own_slopes = pair_sums(self._kernel.pieces, y, y, self._weights)
+        target, target_slopes = self._pull.with_slopes(y)
+        np.subtract(target_slopes, own_slopes, out=out)
+        return float((self._weights * (own / 2 - target)).sum())
+
+
+class _EmpiricalPairs(_PythonDynamics):
+    def __init__(self, risk: EmpiricalRisk, weights: Array) -> None:
+        self._risk, self._weights = risk, weights
+
+    def rate(self, y: Array, out: Array) -> float:
+        risk = self._risk
+        residuals = risk.residuals(Atoms(y, self._weights))
+        # Negating both sets of points gives φ′(xᵢ − w) at each particle w.
+        out[:] = pair_sums(risk.profile.pieces, -y, -risk.x, residuals / len(residuals))[1]
+        return float(np.mean(residuals**2) / 2)
+
+
+def _series_dynamics(risk: Risk, decay: Array, weights: Array) -> Dynamics:
+    band, field = len(decay) - 1, risk.field(decay)
+    if not isinstance(field, Field) or pass_seconds(weights.size, band) > 2 * SHORTEST_TASK:
+        return _ThreadedSeries(as_function(field), band, weights)
+    partial = aligned_zeros(series.PARTIAL_SUMS * (2 * band + 2))
+    phases, modes = aligned_zeros(2, weights.size), aligned_zeros(2, field.offset.size)
+    return series.SeriesDynamics(field, band, weights, phases[0], phases[1], partial, *modes)
+
+
+class ParticleSystem(System):
+    """The particles' angles. Weightless copies of the last one pad the state."""
+
+    def __init__(self, problem: Problem, method: Particles) -> None:
+        self._problem, risk = problem, problem.risk
+        self._smoothing = method.smoothing if isinstance(method, SmoothedParticles) else None
+        self._by_pairs = self._smoothing is None and not risk.profile.smooth
+        self._kink = 0.0
+        if self._by_pairs:
+            self._prepare_pairs(risk.profile)
+        cloud = place_particles(problem, method)
+        self._weights = cloud.weights
+        self.start = padded(cloud.points, fill=cloud.points[-1])
+        weights = padded(cloud.weights)
+        if not self._by_pairs:
+            decay = np.ones(risk.profile.band + 1)
+            if self._smoothing is not None:
+                decay = gaussian_decay("smoothing", self._smoothing)[: len(decay)]
+            self.dynamics = _series_dynamics(risk, decay, weights)
+        elif isinstance(risk, PopulationRisk):
+            self.dynamics = _PopulationPairs(risk, weights)
+        else:
+            self.dynamics = _EmpiricalPairs(risk, weights)
+
+    def _prepare_pairs(self, profile: PeriodicFunction) -> None:
+        spread = float(np.ptp(profile.samples))
+        if not profile.has_values or np.abs(np.diff(profile.samples)).max() > 0.01 * spread:
+            raise ValueError(
+                "this kernel or feature is singular or discontinuous, so point particles have no "
+                "velocity; use SmoothedParticles(m, smoothing=h) or Spectral()"
+            )
+        self._kink = profile.slope_jump
+        if self._kink:
+            # The curvature away from the kinks, which is the steepest slope over the distance in
+            # which it crosses the range; for data, the square of that slope.
+            steepest = float(np.abs(np.diff(profile.pieces[:, 0])).max()) * len(profile.pieces) / 6
+            empirical = isinstance(self._problem.risk, EmpiricalRisk)
+            self.safe_step = 0.1 * (1.0 if empirical else spread) / steepest**2
+
+    def read(self, t: float, y: Array) -> CircleState:
+        cloud = Atoms(y[: len(self._weights)].copy(), self._weights)
+        return CircleState(t, self._problem, cloud, smoothing=self._smoothing)
+
+    def energy_slack(self, stepping: Stepping) -> tuple[float, float]:
+        risk = self._problem.risk
+        slack = rounding_slack(risk, stepping)
+        if not self._by_pairs:
+            return slack, 0.0
+        slack += 1e-11 * risk.scale  # the error of the cubic pieces
+        if not self._kink:
+            return slack, 0.0
+        # Particles chatter across a kink, by a step's length each time.
+        if isinstance(risk, EmpiricalRisk):
+            return slack, 0.5
+        chatter = (stepping.dt or 1e3 * stepping.rtol / self._kink) * self._kink**2
+        return slack + min(chatter, 0.05 * float(np.ptp(risk.kernel.pieces[:, 0]))), 0.0
+
+    def describe(self) -> dict[str, Any]:
+        return {"particles": len(self._weights), "path": "pairs" if self._by_pairs else "banded"}

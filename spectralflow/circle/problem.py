@@ -1,0 +1,32 @@
+"""A kernel flow on the circle, reduced to checked arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from .functions import PeriodicFunction
+from .measures import NOTHING, Atoms, Function, Measure, convolve
+from .risks import EmpiricalRisk, PopulationRisk, Risk
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    kernel: PeriodicFunction
+    feature: PeriodicFunction | None
+    target: Measure | None  # None if there is none, or only data
+    initial: Measure
+    initial_particles: Atoms | None  # the centres, if `initial` is a smoothed cloud
+    risk: Risk
+    test_risk: PopulationRisk | None
+
+    @property
+    def data(self) -> EmpiricalRisk | None:
+        """The risk, if the target is known only by its labels."""
+        return self.risk if isinstance(self.risk, EmpiricalRisk) and not self.test_risk else None
+
+    def represent(self, measure: Measure) -> Function:
+        """The function f of a measure: φ∗ρ, or K∗ρ if there is no feature."""
+        return convolve(self.feature or self.kernel, measure)
+
+    @cached_property
+    def target_function(self) -> Function:
+        return self.represent(self.target or NOTHING)

@@ -1,0 +1,18 @@
+"""Exceptions that carry the part of a run that was done."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .solution import Solution
+
+
+class SolveError(RuntimeError):
+    """A run failed. `solution` holds the states saved before it did."""
+
+    solution: "Solution"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a run. `solution` holds the part done, which `resume` can continue."""
+
+    solution: "Solution"

@@ -1,0 +1,173 @@
+"""Driving the Runge-Kutta routine in short bursts, and turning its failures into errors."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from spectralflow_kernels import runge_kutta as rk
+
+from .arrays import Array, aligned_zeros
+from .errors import SolveError
+from .methods import Method
+from .schemes import SCHEMES
+from .system import Flow, State, Stepping, System
+
+_BURST_SECONDS = 0.05  # between chances for Ctrl-C and the progress bar
+_PACE_WINDOW = 256  # attempted steps over which error control's pace is judged
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """All that a run needs to go on from a whole step. It is never changed in place."""
+
+    rows: Array  # the state and its slope
+    clock: Array  # indexed by the names in `runge_kutta`
+    level: int  # refinements so far
+
+    @property
+    def t(self) -> float:
+        return float(self.clock[rk.TIME])
+
+    @property
+    def steps(self) -> int:
+        return int(self.clock[rk.STEPS])
+
+    @property
+    def attempts(self) -> int:
+        return int(self.clock[rk.STEPS] + self.clock[rk.REJECTED])
+
+
+class Integrator:
+    """Moves cursors along one flow. Where it pauses has no effect on the trajectory."""
+
+    def __init__(self, flow: Flow, method: Method, stepping: Stepping, level: int = 0) -> None:
+        self.flow, self.method, self.stepping = flow, method, stepping
+        self.scheme = SCHEMES[stepping.stepper]
+        self._burst = 1
+        self._load(level)
+
+    def _load(self, level: int) -> None:
+        stepping = self.stepping
+        system = self.flow.discretise(self.method, stepping, level)
+        self._control = rk.Control(
+            stepping.dt is None,
+            stepping.rtol,
+            stepping.atol,
+            *system.energy_slack(stepping),
+            system.tail_limit,
+        )
+        self._work = aligned_zeros(len(self.scheme.tableau) + 3, system.start.size)
+        self._system, self._level = system, level
+
+    def system(self, cursor: Cursor) -> System:
+        if cursor.level != self._level:  # a side step may have refined ahead of the run
+            self._load(cursor.level)
+        return self._system
+
+    def read(self, cursor: Cursor, t: float) -> State:
+        return self.system(cursor).read(t, cursor.rows[0])
+
+    def _cursor_at(self, y: Array, clock: Array) -> Cursor:
+        """An Euler step of length 0 gives the slope, energy and tail, with nothing to compile."""
+        dynamics, work = self._system.dynamics, aligned_zeros(4, y.size)
+        work[0] = y
+        probe = np.zeros_like(clock)
+        probe[rk.LOWEST_ENERGY], probe[rk.PEAK_TAIL] = sys.float_info.max, clock[rk.PEAK_TAIL]
+        anything = rk.Control(False, 0.0, 0.0, 0.0, 0.0, math.inf)
+        status = rk.routine_for(dynamics)(
+            dynamics, *SCHEMES["euler"], anything, work, probe, 0.0, False, 1
+        )
+        if status != rk.PAUSED or not np.isfinite(work[1]).all():
+            raise SolveError("The velocity or the energy overflows. Rescale the flow.")
+        probe[: rk.LOWEST_ENERGY] = clock[: rk.LOWEST_ENERGY]
+        return Cursor(work[:2].copy(), probe, self._level)
+
+    def begin(self) -> Cursor:
+        cursor = self._cursor_at(self._system.start, np.zeros(rk.PEAK_TAIL + 1))
+        size, speed = (float(peak) for peak in np.abs(cursor.rows).max(axis=1))
+        first_guess = 1e-3 * max(size, 1e-3) / speed if speed > 0 else 1.0
+        cursor.clock[rk.STEP_SIZE] = self.stepping.dt or min(first_guess, 1.0)
+        cursor.clock[rk.LAST_ERROR] = 1e-4
+        return cursor
+
+    def march(
+        self, cursor: Cursor, until: float, *, land: bool = False, last_step: float = math.inf
+    ) -> Iterator[Cursor]:
+        """Yield a cursor after each burst, up to the last whole step before `until`.
+
+        With `land` the final one is at `until` itself. None goes past step number `last_step`.
+        """
+        mark = cursor
+        while cursor.steps < last_step:
+            system = self.system(cursor)
+            attempts = int(min(self._burst, last_step - cursor.steps))
+            watch_pace = self.stepping.dt is None and system.safe_step is not None
+            if watch_pace:
+                attempts = min(attempts, mark.attempts + _PACE_WINDOW - cursor.attempts)
+            cursor, status = self._run_burst(cursor, until, land, attempts)
+            yield cursor
+            if status == rk.ARRIVED:
+                return
+            if status == rk.UNRESOLVED:
+                cursor = self._refined(cursor)
+            elif status != rk.PAUSED:
+                raise self._failure(status, cursor)
+            if watch_pace and cursor.attempts >= mark.attempts + _PACE_WINDOW:
+                self._check_pace(mark, cursor, until)
+                mark = cursor
+
+    def _run_burst(
+        self, cursor: Cursor, until: float, land: bool, attempts: int
+    ) -> tuple[Cursor, int]:
+        dynamics, work, clock = self._system.dynamics, self._work, cursor.clock.copy()
+        work[:2] = cursor.rows
+        started = time.perf_counter()
+        status = rk.routine_for(dynamics)(
+            dynamics, *self.scheme, self._control, work, clock, until, land, attempts
+        )
+        if status == rk.PAUSED:
+            fitting = attempts * _BURST_SECONDS / (time.perf_counter() - started + 1e-9)
+            self._burst = max(1, int(min(fitting, 64 * self._burst)))
+        if clock[rk.STEPS] == cursor.steps:
+            return Cursor(cursor.rows, clock, cursor.level), status
+        if not np.isfinite(work[0]).all():
+            raise self._failure(rk.UNSTABLE, cursor)
+        return Cursor(work[:2].copy(), clock, cursor.level), status
+
+    def _refined(self, cursor: Cursor) -> Cursor:
+        try:
+            y = self._system.refine(cursor.rows[0])
+        except SolveError as error:
+            dt = self.stepping.dt
+            hint = f" An unstable step does this too: try a dt below {dt:g}, or none." if dt else ""
+            raise SolveError(f"At t = {cursor.t:.6g} {error}{hint}") from None
+        self._load(cursor.level + 1)
+        return self._cursor_at(y, cursor.clock)
+
+    def _check_pace(self, mark: Cursor, cursor: Cursor, until: float) -> None:
+        """Fail if the steps are far shorter than stability needs, with a long way to go."""
+        mean_step = (cursor.t - mark.t) / _PACE_WINDOW
+        if 100 * mean_step < (self._system.safe_step or 0) and 5000 * mean_step < until - cursor.t:
+            raise self._failure(rk.STALLED, cursor)
+
+    def _failure(self, status: int, cursor: Cursor) -> SolveError:
+        dt, safe_step = self.stepping.dt, self._system.safe_step
+        suggestion = f"a fixed step such as dt={safe_step:.1g}" if safe_step else "a fixed dt"
+        if status == rk.STALLED:
+            return SolveError(
+                f"Error control stalled at t = {cursor.t:.6g}: the velocity jumps or blows up "
+                f"there. Give {suggestion}, or use SmoothedParticles."
+            )
+        if dt is None:
+            remedy = "Lower rtol and atol, or raise the resolution."
+        else:
+            other = suggestion if safe_step and safe_step < dt else "leave dt out for error control"
+            remedy = f"dt={dt:g} is too large: give a smaller one, or {other}."
+        return SolveError(
+            f"The run became unstable after t = {cursor.t:.6g}: the energy rose, which a "
+            f"gradient flow's cannot. {remedy}"
+        )

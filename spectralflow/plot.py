@@ -1,0 +1,203 @@
+"""Plots of a solution. Each draws on `ax`, or on a new figure, and returns its artists."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array
+from .checks import real_vector
+from .circle.functions import TWO_PI, PeriodicFunction
+from .circle.state import CircleState
+from .solution import Solution
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+__all__ = ["density", "frequency_principle", "function", "particles", "risk"]
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+_TARGET_STYLE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.2}
+_MOST_CURVES = 5
+
+
+def _axes(ax: "Axes | None") -> "Axes":
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=(6, 4), layout="constrained")[1]
+
+
+def _require_solution(solution: Solution) -> None:
+    if not isinstance(solution, Solution):
+        raise TypeError(f"expected the result of sf.solve, not {type(solution).__name__}")
+    if not len(solution):
+        raise ValueError("this solution has no saved state to plot")
+
+
+def _states(shown: Solution | CircleState, t: ArrayLike | None) -> list[CircleState]:
+    if isinstance(shown, CircleState):
+        return [shown]
+    _require_solution(shown)
+    if t is not None:
+        return [shown.at(time) for time in real_vector("t", t)]
+    return [shown[i] for i in np.unique(np.linspace(0, len(shown) - 1, _MOST_CURVES).astype(int))]
+
+
+def _angles(*drawn: object) -> Array:
+    band = max((part.band for part in drawn if isinstance(part, PeriodicFunction)), default=0)
+    return np.linspace(0, TWO_PI, int(np.clip(4 * band, 1024, 16384)) + 1)
+
+
+def _label_circle(ax: "Axes", variable: str, quantity: str) -> None:
+    ax.set(xlabel=variable, ylabel=quantity, xlim=(0, TWO_PI))
+    ax.set_xticks(np.linspace(0, TWO_PI, 5), ["0", "π/2", "π", "3π/2", "2π"])
+    ax.legend(fontsize="small")
+
+
+def _curves(ax: "Axes", x: Array, states: list[CircleState], member: str) -> "list[Line2D]":
+    from matplotlib import colormaps
+
+    shades = colormaps["viridis"](np.linspace(0.85, 0, len(states)))
+    colours = COLOURS[:1] if len(states) == 1 else shades
+    return [
+        ax.plot(x, getattr(state, member)(x), color=colour, label=f"$t$ = {state.t:.5g}")[0]
+        for state, colour in zip(states, colours, strict=True)
+    ]
+
+
+def _log_time(ax: "Axes", t: Array) -> None:
+    """A logarithmic time axis, with a linear stretch that keeps t = 0 in view if few are saved."""
+    positive = t[t > 0]
+    if len(positive) < len(t) < 20:
+        ax.set_xscale("symlog", linthresh=positive.min(initial=t[-1] or 1), linscale=0.5)
+        ax.set_xlim(left=0)
+    else:
+        ax.set_xscale("log", nonpositive="mask")
+    ax.set_xlabel("$t$")
+
+
+def risk(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "list[Line2D]":
+    """The risk over time, and the test risk if there is one. `style` goes to `Axes.plot`."""
+    _require_solution(solution)
+    ax, t, values, test = _axes(ax), solution.t, solution.risk, solution.test_risk
+    lines = ax.plot(t, values, **({} if test is None else {"label": "training"}) | style)
+    if test is not None:
+        lines += ax.plot(t, test, color=lines[0].get_color(), linestyle="--", label="test")
+    if values.min() >= 0 and values.max() > 0:
+        ax.set_yscale("log", nonpositive="mask")
+    _log_time(ax, t)
+    ax.set_ylabel("risk")
+    if test is not None or "label" in style:
+        ax.legend(fontsize="small")
+    return lines
+
+
+def function(
+    solution: Solution | CircleState, *, t: ArrayLike | None = None, ax: "Axes | None" = None
+) -> "list[Line2D]":
+    """f at the saved times `t` (by default up to five), then the target function or the data."""
+    states, ax = _states(solution, t), _axes(ax)
+    problem = states[0]._problem
+    x = _angles(problem.feature or problem.kernel)
+    lines = _curves(ax, x, states, "function")
+    if problem.target is not None:
+        lines += ax.plot(x, problem.target_function(x), label="target", **_TARGET_STYLE)
+    elif (data := problem.data) is not None:
+        lines += ax.plot(data.x, data.y, "k.", markersize=4, label="data")
+    _label_circle(ax, "$x$", "$f(x)$")
+    return lines
+
+
+def density(
+    solution: Solution | CircleState, *, t: ArrayLike | None = None, ax: "Axes | None" = None
+) -> "list[Line2D]":
+    """ρ at the saved times `t` (by default up to five), then the target if it is a density."""
+    states, ax = _states(solution, t), _axes(ax)
+    target = states[0]._problem.target
+    w = _angles(states[-1]._measure, target)
+    lines = _curves(ax, w, states, "density")
+    if isinstance(target, PeriodicFunction):
+        lines += ax.plot(w, target(w), label="target", **_TARGET_STYLE)
+    _label_circle(ax, "$w$", r"$\rho(w)$")
+    return lines
+
+
+def particles(
+    cloud: Solution | CircleState,
+    over: Solution | CircleState | None = None,
+    *,
+    t: float | None = None,
+    ax: "Axes | None" = None,
+) -> list[Any]:
+    """Particles at the saved time `t` (by default the last), over the density of `over`.
+
+    Up to 512 particles from a grid are drawn singly, each at the height of its weight per
+    length of its cell. Others are drawn as a histogram.
+    """
+    state = _states(cloud, t)[-1]
+    points, weights = state.particles, state.weights
+    ax, order = _axes(ax), np.argsort(points)
+    gaps = np.diff(points[order], append=points[order[0]] + TWO_PI)
+    cells = (gaps + np.roll(gaps, 1)) / 2
+    label = f"{len(points):,} particles"
+    drawn: list[Any]
+    if len(points) <= 512 and gaps.min() > 0 and np.median(np.abs(np.log(gaps / cells))) < 0.15:
+        heights = weights[order] / cells
+        drawn = ax.plot(points[order], heights, "o", color=COLOURS[1], markersize=3.5, label=label)
+    else:
+        bins = int(np.clip(np.sqrt(len(points)), 8, 128))
+        heights, edges = np.histogram(points, bins, (0, TWO_PI), weights=weights, density=True)
+        drawn = [ax.stairs(heights, edges, fill=True, color=COLOURS[1], alpha=0.5, label=label)]
+    if over is not None:
+        reference = _states(over, state.t)
+        drawn += _curves(ax, _angles(reference[0]._measure), reference, "density")
+        drawn[-1].set(label=f"density at $t$ = {reference[0].t:.5g}", zorder=1.5)
+    ax.set_ylim(bottom=0)
+    _label_circle(ax, "$w$", r"$\rho(w)$")
+    return drawn
+
+
+def frequency_principle(
+    solution: Solution, *, k: ArrayLike | None = None, ax: "Axes | None" = None
+) -> "list[Line2D]":
+    """Each frequency's error over time, relative to its first, beside the predicted exp(−λₖt).
+
+    By default `k` is the frequencies with the greatest first errors: up to six, down to 1 % of
+    the greatest. The lines come in pairs, measured then predicted.
+    """
+    _require_solution(solution)
+    if k is None:
+        candidates = np.arange(1, 257)
+        first = solution[0].frequency_error(candidates)
+        leading = np.argsort(-first, kind="stable")[: len(COLOURS)]
+        k = np.sort(candidates[leading[first[leading] >= 0.01 * first.max()]])
+    k, t = real_vector("k", k), solution.t
+    errors = solution.frequency_error(k)
+    if not errors[0].all():
+        raise ValueError(
+            f"frequency {k[errors[0].argmin()]:g} has no error at the first saved time, so it "
+            "has no relative error; pass other frequencies as k"
+        )
+    errors = errors / errors[0]
+    rates: Array = solution.flow.decay_rates(k)  # type: ignore[attr-defined]
+    ax, lines = _axes(ax), []
+    dense = np.union1d(np.linspace(t[0], t[-1], 200), t[0] + np.ptp(t) * np.logspace(-5, 0, 200))
+    dense = dense[dense >= t[min(1, len(t) - 1)]] if len(t) >= 20 else dense
+    for index, (wavenumber, rate) in enumerate(zip(k, rates, strict=True)):
+        style: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)]}
+        marker = "os^vDP"[index % 6]
+        label = f"$k$ = {wavenumber:g}"
+        lines += ax.plot(t, errors[:, index], marker=marker, markersize=3.5, label=label, **style)
+        predicted = np.exp(np.clip(-rate * (dense - t[0]), -700, 700))
+        label = rf"$e^{{-\lambda t}}$, $\lambda$ = {rate:.3g}"
+        lines += ax.plot(dense, predicted, linestyle="--", linewidth=1, label=label, **style)
+    ax.set_yscale("log", nonpositive="mask")
+    ax.set(ylabel="relative error of frequency $k$")
+    ax.set_ylim(max(errors.min() / 3, 1e-12), 2 * errors.max())
+    _log_time(ax, t)
+    ax.legend(fontsize="small")
+    return lines

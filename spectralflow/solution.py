@@ -1,0 +1,109 @@
+"""A run's states over time."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Array
+from .checks import number
+from .integrator import Cursor
+from .methods import Method
+from .system import Flow, State, Stepping
+
+SAME_TIME = 1e-12  # relative; 0.1 * 3 is the time 0.3
+
+
+def matching(times: Array, saved: Array) -> NDArray[np.intp]:
+    """For each time, its index in the increasing array `saved`, or −1."""
+    index = np.searchsorted(saved, times * (1 - SAME_TIME))
+    found = np.append(saved, np.inf)[index]
+    return np.where(np.abs(found - times) <= SAME_TIME * times, index, -1)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """Where `resume` goes on from: the last whole step, which is at or before `reached`."""
+
+    stepping: Stepping
+    cursor: Cursor
+    reached: float
+
+
+class Solution:
+    """The saved states of a run.
+
+    Every member of a state (`risk`, `function(x)`, `density(w)`, `particles`, …) is a member of
+    the solution too, with time as its first axis. `solution[i]` and `solution.at(t)` give one
+    state. `stats` records what the solver did.
+    """
+
+    def __init__(
+        self,
+        flow: Flow,
+        method: Method,
+        states: Sequence[State],
+        stats: dict[str, Any],
+        checkpoint: Checkpoint | None,
+    ) -> None:
+        self.flow, self.method, self.stats = flow, method, stats
+        self._states, self._checkpoint = tuple(states), checkpoint
+
+    @property
+    def t(self) -> Array:
+        return np.array([state.t for state in self._states], dtype=np.float64)
+
+    def at(self, t: float) -> Any:
+        """The state at a saved time."""
+        t, times = number("t", t), self.t
+        if (index := int(matching(np.array([t]), times)[0])) < 0:
+            nearest = f"; the nearest is {times[np.abs(times - t).argmin()]}" if len(self) else ""
+            raise ValueError(f"t = {t:g} was not in save_at{nearest}")
+        return self._states[index]
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._states)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._states[operator.index(index)]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if not self._states:
+            raise AttributeError(f"this solution has no {name}: the run saved no state")
+        if not callable(member := getattr(self._states[0], name)):
+            return self._stack(operator.attrgetter(name))
+
+        @functools.wraps(member)
+        def over_time(*arguments: Any, **options: Any) -> Any:
+            return self._stack(operator.methodcaller(name, *arguments, **options))
+
+        return over_time
+
+    def _stack(self, read: Callable[[State], Any]) -> Any:
+        values = [read(state) for state in self._states]
+        return None if values[0] is None else np.array(values)
+
+    def __dir__(self) -> list[str]:
+        shared = [name for state in self._states[:1] for name in dir(state) if name[0] != "_"]
+        return sorted({*super().__dir__(), *shared})
+
+    def __repr__(self) -> str:
+        lines = [f"Solution of {self.flow!r}", f"  method: {self.method!r}"]
+        if self._states:
+            first, last = self._states[0], self._states[-1]
+            lines.append(f"  saved:  {len(self)} times from {first.t:g} to {last.t:g}")
+            lines.append(f"  risk:   {first.risk:.4g} → {last.risk:.4g}")
+        stats = (
+            f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in self.stats.items()
+        )
+        return "\n".join([*lines, f"  stats:  {', '.join(stats)}"])

@@ -1,0 +1,146 @@
+"""`solve` and `resume`: checking their arguments and starting a run."""
+
+import copy
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .arrays import Array
+from .checks import number, real_vector, require_memory
+from .errors import SolveError
+from .integrator import Cursor, Integrator
+from .methods import Method
+from .run import Callback, Run
+from .schemes import SCHEMES
+from .solution import SAME_TIME, Solution, matching
+from .system import Flow, Stepping
+
+_STATE_OVERHEAD = 100  # a saved state's Python objects, in floats
+
+
+def solve(
+    flow: Flow,
+    method: Method,
+    t_end: float,
+    *,
+    dt: float | None = None,
+    stepper: str = "auto",
+    save_at: ArrayLike | None = None,
+    rtol: float = 1e-9,
+    atol: float = 1e-12,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> Solution:
+    """Solve `flow`, discretised by `method`, from t = 0 to `t_end`.
+
+    Args:
+        dt: A fixed step. Without it the steps are chosen by error control.
+        stepper: "rk4", "euler" or "tsit5". "auto" is "rk4" with `dt` and "tsit5" without.
+        save_at: Increasing times to save, which never change the trajectory. By default 0 and
+            41 log-spaced times from t_end/10⁴ to `t_end`.
+        rtol, atol: Error control keeps each component's error per step below
+            atol + rtol·|component|. They also set the resolution of `Spectral()`.
+        progress: Whether long runs show a bar. By default they do in a terminal or a notebook.
+        callback: Called with the state at each saved time, and in between each time the step
+            count has grown by about 5 %. A true result stops the run there.
+
+    Raises:
+        SolveError: The run failed; its `solution` has the states saved until then.
+        Interrupted: On Ctrl-C; its `solution` has the part done.
+    """
+    if not isinstance(flow, Flow):
+        raise TypeError(f"flow must be a flow such as sf.KernelFlow(...), not {flow!r}")
+    if not isinstance(method, Method):
+        raise TypeError(
+            f"method must be sf.Spectral(), sf.Particles(m) or sf.SmoothedParticles(m, "
+            f"smoothing=h), not {method!r}"
+        )
+    t_end = number("t_end", t_end, at_least=0)
+    stepping = _stepping(stepper, dt, rtol, atol)
+    times = _default_times(t_end) if save_at is None else _given_times(save_at, t_end)
+    try:
+        integrator = Integrator(flow, copy.copy(method), stepping)
+        cursor = integrator.begin()
+    except SolveError as error:
+        error.solution = Solution(flow, method, [], {"stopped": "failure"}, None)
+        raise
+    _check_run(cursor, stepping, t_end, times, callback)
+    return Run(integrator, cursor, callback).finish(t_end, times, progress)
+
+
+def resume(
+    solution: Solution,
+    t_end: float,
+    *,
+    save_at: ArrayLike | None = None,
+    progress: bool | None = None,
+    callback: Callback | None = None,
+) -> Solution:
+    """Continue a run to a later `t_end` with the same settings, and return the whole run.
+
+    The result equals that of an unbroken run, and `solution` is left as it was. `save_at` gives
+    the new times to save, and may repeat those already saved. The rest is as for `solve`.
+    """
+    if not isinstance(solution, Solution):
+        raise TypeError(f"solution must be the result of sf.solve, not {type(solution).__name__}")
+    if (checkpoint := solution._checkpoint) is None:
+        raise ValueError("this run failed before its first step, so it cannot be resumed")
+    t_end = number("t_end", t_end, at_least=checkpoint.reached)
+    times = _default_times(t_end) if save_at is None else _given_times(save_at, t_end)
+    if save_at is None:
+        times = times[times >= checkpoint.reached]
+    times = times[matching(times, solution.t) < 0]
+    if len(times) and times[0] < checkpoint.reached * (1 - SAME_TIME):
+        raise ValueError(
+            f"save_at has t = {times[0]:g}, but the run is already at {checkpoint.reached:g}; "
+            "give later times, or solve again"
+        )
+    cursor = checkpoint.cursor
+    _check_run(cursor, checkpoint.stepping, t_end, times, callback)
+    integrator = Integrator(solution.flow, solution.method, checkpoint.stepping, cursor.level)
+    return Run(integrator, cursor, callback, solution).finish(t_end, times, progress)
+
+
+def _stepping(stepper: str, dt: float | None, rtol: float, atol: float) -> Stepping:
+    if stepper == "auto":
+        stepper = "tsit5" if dt is None else "rk4"
+    if stepper not in SCHEMES:
+        raise ValueError(f"stepper must be one of {['auto', *SCHEMES]}, not {stepper!r}")
+    if dt is None and not SCHEMES[stepper].error_weights.size:
+        raise ValueError(f"stepper={stepper!r} has no error control; give it a dt")
+    return Stepping(
+        stepper,
+        None if dt is None else number("dt", dt, above=0),
+        number("rtol", rtol, at_least=1e-15),
+        number("atol", atol, above=0),
+    )
+
+
+def _default_times(t_end: float) -> Array:
+    return np.unique(np.append(0.0, t_end * np.logspace(-4, 0, 41)))
+
+
+def _given_times(save_at: ArrayLike, t_end: float) -> Array:
+    times = real_vector("save_at", save_at)
+    if (backwards := np.flatnonzero(times[1:] <= times[:-1])).size:
+        earlier, later = times[backwards[0] : backwards[0] + 2]
+        raise ValueError(
+            f"save_at must increase, but {later:g} follows {earlier:g}; pass np.unique(save_at)"
+        )
+    if times[0] < 0 or times[-1] > t_end * (1 + SAME_TIME):
+        raise ValueError(
+            f"save_at must lie between 0 and t_end = {t_end:g}, but runs from {times[0]:g} "
+            f"to {times[-1]:g}"
+        )
+    return times
+
+
+def _check_run(
+    cursor: Cursor, stepping: Stepping, t_end: float, times: Array, callback: Callback | None
+) -> None:
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of a state, not {callback!r}")
+    if stepping.dt and t_end > 1e14 * stepping.dt:
+        raise ValueError(f"dt={stepping.dt:g} would take over 1e14 steps to t_end = {t_end:g}")
+    floats = len(times) * (cursor.rows.shape[1] + _STATE_OVERHEAD)
+    require_memory(f"saving {len(times):,} states", floats, "Give fewer times in save_at.")

@@ -1,0 +1,65 @@
+"""What a flow and a method together hand to the stepper, and what comes back to the user."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from spectralflow_kernels.runge_kutta import Dynamics
+
+from .arrays import Array
+from .methods import Method
+
+
+@dataclass(frozen=True)
+class Stepping:
+    """The checked settings of `solve` that decide the trajectory."""
+
+    stepper: str
+    dt: float | None
+    rtol: float
+    atol: float
+
+
+class State(ABC):
+    """A flow at one time. A `Solution` stacks each public member over time."""
+
+    t: float
+
+    @property
+    @abstractmethod
+    def risk(self) -> float: ...
+
+
+class System(ABC):
+    """An ordinary differential equation whose state is a flat, padded array."""
+
+    dynamics: Dynamics
+    start: Array
+    tail_limit: float = math.inf
+    # Only where the velocity may jump, which stalls error control: a stable fixed step.
+    safe_step: float | None = None
+
+    @abstractmethod
+    def read(self, t: float, y: Array) -> State:
+        """The state that `y` stands for. It must not keep a view of `y`."""
+
+    @abstractmethod
+    def energy_slack(self, stepping: Stepping) -> tuple[float, float]:
+        """The rise in energy that rounding and step error explain: absolute and relative."""
+
+    @abstractmethod
+    def describe(self) -> dict[str, Any]:
+        """This system's entries in `stats`."""
+
+    def refine(self, y: Array) -> Array:
+        """`y` at the next level of resolution; a `SolveError` if there is none."""
+        raise TypeError(f"{type(self).__name__} has no resolution to refine")
+
+
+class Flow(ABC):
+    """The mathematics of a gradient flow, with no grid, particle count or step."""
+
+    @abstractmethod
+    def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
+        """The system that `method` makes of this flow, after `level` refinements."""

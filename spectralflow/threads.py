@@ -1,0 +1,43 @@
+"""Spreading kernel calls over threads.
+
+The kernels release the GIL. Unlike Numba's OpenMP layer, a plain pool survives a fork, may be
+used from several threads at once, and adds nothing to compile.
+"""
+
+import functools
+import math
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numba
+
+from spectralflow_kernels.simd import BLOCK
+
+Result = TypeVar("Result")
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS
+SHORTEST_TASK = 1e-4  # seconds; waking a thread for less gains nothing
+_LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(THREADS, thread_name_prefix="spectralflow")
+
+
+def spread(task: Callable[[slice], Result], size: int, seconds: float) -> list[Result]:
+    """Run `task` on slices of whole blocks that cover `size`; `seconds` estimates the work."""
+    threads = max(1, min(THREADS, int(seconds / SHORTEST_TASK)))
+    count = threads * max(1, math.ceil(seconds / (threads * _LONGEST_TASK)))
+    step = BLOCK * max(1, math.ceil(size / (count * BLOCK)))
+    parts = [slice(start, start + step) for start in range(0, size, step)]
+    results = []
+    for first in range(0, len(parts), threads):
+        own, *others = parts[first : first + threads]
+        futures = [_pool(os.getpid()).submit(task, part) for part in others]
+        results.append(task(own))
+        results.extend(future.result() for future in futures)
+    return results
