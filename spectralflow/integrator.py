@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -39,6 +40,15 @@ class Cursor:
     @property
     def attempts(self) -> int:
         return int(self.clock[rk.STEPS] + self.clock[rk.REJECTED])
+
+
+def _take_steps(dynamics: rk.Dynamics, *arguments: Any) -> int:
+    """The routine compiled if the dynamics can be, and the same source as Python otherwise."""
+    routine: Any = rk.take_steps
+    with np.errstate(all="ignore"):  # a diverging step is reported through its energy
+        return int(
+            (routine if isinstance(dynamics, tuple) else routine.py_func)(dynamics, *arguments)
+        )
 
 
 class Integrator:
@@ -78,9 +88,7 @@ class Integrator:
         probe = np.zeros_like(clock)
         probe[rk.LOWEST_ENERGY], probe[rk.PEAK_TAIL] = sys.float_info.max, clock[rk.PEAK_TAIL]
         anything = rk.Control(False, 0.0, 0.0, 0.0, 0.0, math.inf)
-        status = rk.routine_for(dynamics)(
-            dynamics, *SCHEMES["euler"], anything, work, probe, 0.0, False, 1
-        )
+        status = _take_steps(dynamics, *SCHEMES["euler"], anything, work, probe, 0.0, False, 1)
         if status != rk.PAUSED or not np.isfinite(work[1]).all():
             raise SolveError("The velocity or the energy overflows. Rescale the flow.")
         probe[: rk.LOWEST_ENERGY] = clock[: rk.LOWEST_ENERGY]
@@ -126,7 +134,7 @@ class Integrator:
         dynamics, work, clock = self._system.dynamics, self._work, cursor.clock.copy()
         work[:2] = cursor.rows
         started = time.perf_counter()
-        status = rk.routine_for(dynamics)(
+        status = _take_steps(
             dynamics, *self.scheme, self._control, work, clock, until, land, attempts
         )
         if status == rk.PAUSED:

@@ -1,6 +1,5 @@
 """Interaction kernels K, and the features φ that give rise to them."""
 
-import functools
 import math
 import numbers
 from abc import ABC, abstractmethod
@@ -14,6 +13,7 @@ from .arrays import Array
 from .checks import UserFunction, number
 from .circle import sampling
 from .circle.functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction, gaussian_decay
+from .circle.relu import relu_feature
 
 
 class Kernel(ABC):
@@ -162,17 +162,6 @@ class GaussianFeature(_FeatureKernel):
         return f"GaussianFeature(h={self.h:g})"
 
 
-@functools.cache
-def _relu_ridge() -> PeriodicFunction:
-    """max(cos d, 0), whose series is known exactly."""
-    coefficients = np.zeros(MAX_WAVENUMBER + 1)
-    even = np.arange(0.0, MAX_WAVENUMBER + 1, 2)
-    coefficients[::2] = (even % 4 - 1) / (math.pi * (even**2 - 1))
-    coefficients[1] = 1 / 4
-    samples = ACTIVATIONS["relu"](np.cos(sampling.fine_grid()))
-    return PeriodicFunction(coefficients, smooth=False, samples=samples)
-
-
 class RidgeFeature(_FeatureKernel):
     """φ(x, w) = σ(cos(w − x)), for σ named "relu" or "tanh", or given as a NumPy function."""
 
@@ -190,7 +179,7 @@ class RidgeFeature(_FeatureKernel):
             return function(np.cos(displacement))
 
         self._profile = (
-            _relu_ridge()
+            relu_feature()
             if activation == "relu"
             else sampling.periodic_function(UserFunction("activation(cos d)", ridge), -math.pi)
         )

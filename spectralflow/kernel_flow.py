@@ -122,7 +122,7 @@ class KernelFlow(Flow):
             raise ValueError(f"size must be below 1 for the density to stay positive, not {size}")
         rng = np.random.default_rng(whole_number("seed", seed, at_least=0))
         noise = PeriodicFunction(np.append(0, np.exp(1j * TWO_PI * rng.random(_PERTURBED_BAND))))
-        scale = size / np.abs(noise.resolved_values()).max()
+        scale = size / float(np.abs(noise.resolved_values()).max())
 
         def product(w: Array) -> Array:
             return initial(w) * (1 + scale * noise(w))

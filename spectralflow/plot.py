@@ -84,14 +84,16 @@ def risk(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "list
     """The risk over time, and the test risk if there is one. `style` goes to `Axes.plot`."""
     _require_solution(solution)
     ax, t, values, test = _axes(ax), solution.t, solution.risk, solution.test_risk
-    lines = ax.plot(t, values, **({} if test is None else {"label": "training"}) | style)
+    if test is not None:
+        style.setdefault("label", "training")
+    lines = ax.plot(t, values, **style)
     if test is not None:
         lines += ax.plot(t, test, color=lines[0].get_color(), linestyle="--", label="test")
     if values.min() >= 0 and values.max() > 0:
         ax.set_yscale("log", nonpositive="mask")
     _log_time(ax, t)
     ax.set_ylabel("risk")
-    if test is not None or "label" in style:
+    if "label" in style:
         ax.legend(fontsize="small")
     return lines
 

@@ -31,6 +31,8 @@ def _pool(process: int) -> ThreadPoolExecutor:
 def spread(task: Callable[[slice], Result], size: int, seconds: float) -> list[Result]:
     """Run `task` on slices of whole blocks that cover `size`; `seconds` estimates the work."""
     threads = max(1, min(THREADS, int(seconds / SHORTEST_TASK)))
+    if threads == 1 and seconds < _LONGEST_TASK:
+        return [task(slice(None))]
     count = threads * max(1, math.ceil(seconds / (threads * _LONGEST_TASK)))
     step = BLOCK * max(1, math.ceil(size / (count * BLOCK)))
     parts = [slice(start, start + step) for start in range(0, size, step)]

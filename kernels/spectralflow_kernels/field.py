@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from .jit import Array, kernel
-from .simd import BLOCK, full_like, load, store, total
+from .simd import BLOCK, full_like, item, load, store, total
 
 
 class Field(NamedTuple):
@@ -26,7 +26,7 @@ def apply_field(
         own, target = load(density, i, BLOCK), load(offset, i, BLOCK)
         value = load(diagonal, i, BLOCK) * own - target
         for j in range(matrix.shape[0]):
-            value += density[j] * load(matrix, j * size + i, BLOCK)
+            value += item(density, j) * load(matrix, j * size + i, BLOCK)
         store(potential, i, value)
         risk += own * (value - target)
     # Each stored wavenumber stands for ±k, except 0.

@@ -6,14 +6,13 @@ Around any other object the same source runs as Python.
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from numba import types
 from numba.extending import overload_method
 
 from .jit import OPTIONS, Array, kernel
-from .simd import BLOCK, absolute, full_like, largest, load, store, total, where_less
+from .simd import BLOCK, absolute, full_like, item, largest, load, store, total, where_less
 
 
 class Dynamics(Protocol):
@@ -55,14 +54,15 @@ _method_of_named_tuples("tail")(lambda self, y: self.instance_class.tail)
 def combine(work: Array, tableau: Array, stage: int, dt: float) -> None:
     """Set the last row of `work` to the state plus dt times a tableau row's mix of slopes."""
     rows, size = work.shape
+    row = stage * tableau.shape[1]
+    first = 0
+    while item(tableau, row + first) == 0.0:
+        first += 1
     for i in range(0, size, BLOCK):
-        state = load(work, i, BLOCK)
-        slope = full_like(state, 0.0)
-        for j in range(stage + 1):
-            weight = tableau[stage, j]
-            if weight != 0.0:
-                slope += weight * load(work, (j + 1) * size + i, BLOCK)
-        store(work, (rows - 1) * size + i, state + dt * slope)
+        slope = item(tableau, row + stage) * load(work, (stage + 1) * size + i, BLOCK)
+        for j in range(first, stage):
+            slope += item(tableau, row + j) * load(work, (j + 1) * size + i, BLOCK)
+        store(work, (rows - 1) * size + i, load(work, i, BLOCK) + dt * slope)
 
 
 @kernel
@@ -73,7 +73,7 @@ def error_ratio(work: Array, weights: Array, dt: float, rtol: float, atol: float
     for i in range(0, size, BLOCK):
         error = full_like(worst, 0.0)
         for j in range(weights.size):
-            error += weights[j] * load(work, (j + 1) * size + i, BLOCK)
+            error += item(weights, j) * load(work, (j + 1) * size + i, BLOCK)
         old = absolute(load(work, i, BLOCK))
         new = absolute(load(work, (rows - 1) * size + i, BLOCK))
         ratio = absolute(dt * error) / (atol + rtol * where_less(old, new, new, old))
@@ -158,9 +158,3 @@ def take_steps(
     clock[TIME], clock[STEP_SIZE], clock[STEPS] = t, dt, steps
     clock[LOWEST_ENERGY], clock[PEAK_TAIL] = lowest, peak_tail
     return status
-
-
-def routine_for(dynamics: Dynamics) -> Callable[..., int]:
-    """`take_steps` compiled if the dynamics can be, and as Python otherwise."""
-    routine: Any = take_steps
-    return routine if isinstance(dynamics, tuple) else routine.py_func  # type: ignore[no-any-return]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .elementary import cos_sin
 from .field import Field, apply_field
 from .jit import Array, kernel
-from .simd import BLOCK, fold, full_like, load, store, total
+from .simd import BLOCK, fold, full_like, item, load, store, total
 
 PARTIAL_SUMS = 4  # per real number in `fourier_sums`
 
@@ -48,8 +48,8 @@ def sum_series(coefficients: Array, band: int, cosines: Array, sines: Array, out
         imaginary = full_like(cosine, coefficients[2 * band + 1])
         for j in range(2 * band - 2, -2, -2):
             real, imaginary = (
-                coefficients[j] + real * cosine - imaginary * sine,
-                coefficients[j + 1] + real * sine + imaginary * cosine,
+                item(coefficients, j) + real * cosine - imaginary * sine,
+                item(coefficients, j + 1) + real * sine + imaginary * cosine,
             )
         store(out, i, 2.0 * real - coefficients[0])
 

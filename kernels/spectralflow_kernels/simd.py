@@ -122,6 +122,17 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 
 @_intrinsic
+def item(typing: Any, array: Any, index: Any) -> Any:
+    """One value from a flat index, without the cost of allowing a negative one."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, signature.args, values, VectorType(array.dtype, 1))
+        return builder.load(builder.bitcast(address, address.type.pointee.element.as_pointer()))
+
+    return array.dtype(array, index), lower
+
+
+@_intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector into a C-contiguous array, from a flat index."""
 
@@ -171,6 +182,17 @@ def swap_pairs(typing: Any, vector: Any) -> Any:
     """Exchange the real and imaginary parts of interleaved complex numbers."""
     order = [lane ^ 1 for lane in range(vector.lanes)]
     return vector(vector), lambda _, builder, __, v: _shuffle(builder, v[0], order)
+
+
+@_intrinsic
+def conjugate(typing: Any, vector: Any) -> Any:
+    """Negate the imaginary parts of interleaved complex numbers."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        signs = ir.Constant(values[0].type, [1.0, -1.0] * (vector.lanes // 2))
+        return builder.fmul(values[0], signs)
+
+    return vector(vector), lower
 
 
 def _halve(builder: Any, value: Any, lanes: int, merge: Callable[[Any, Any], Any]) -> Any:

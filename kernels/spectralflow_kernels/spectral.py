@@ -8,10 +8,22 @@ from typing import NamedTuple
 
 from .field import Field, apply_field
 from .jit import Array, kernel
-from .simd import BLOCK, absolute, full_like, largest, load, store, swap_pairs, where_less
+from .simd import (
+    BLOCK,
+    absolute,
+    conjugate,
+    full_like,
+    item,
+    largest,
+    load,
+    store,
+    swap_pairs,
+    where_less,
+)
 
 # Smaller coefficients count as 0, since their products would be subnormal and very slow.
 _NEGLIGIBLE = 1e-140
+_LANES = BLOCK // 2  # a whole block's sums would not fit in AVX2's registers
 
 
 @kernel
@@ -31,7 +43,7 @@ class BandedDynamics(NamedTuple):
     band: int
     rotation: Array
     tail_first: int
-    tail_last: int
+    last: int
     potential: Array  # scratch
     extended: Array  # scratch: the state between two margins that each hold `band` wavenumbers
 
@@ -42,26 +54,24 @@ class BandedDynamics(NamedTuple):
         for i in range(0, y.size, BLOCK):
             own = load(y, i, BLOCK)
             store(extended, origin + i, where_less(absolute(own), _NEGLIGIBLE, 0.0, own))
-        for k in range(1, self.band + 1):
-            extended[origin - 2 * k] = extended[origin + 2 * k]
-            extended[origin - 2 * k + 1] = -extended[origin + 2 * k + 1]
-            potential[2 * k] *= k
-            potential[2 * k + 1] *= k
+        for j in range(2, 2 * self.band + 2, 2):
+            store(extended, origin - j, conjugate(load(extended, origin + j, 2)))
+            store(potential, j, load(potential, j, 2) * (j >> 1))
 
         # With jV̂(j) = a + ib, the terms ±j add k[a(ρ̂₊ − ρ̂₋) − ib(ρ̂₊ + ρ̂₋)], ρ̂± = ρ̂(k ± j).
-        for i in range(0, y.size, BLOCK):
-            rotation = load(self.rotation, i, BLOCK)
-            differences = sums = full_like(rotation, 0.0)
+        for i in range(0, 2 * self.last + 2, _LANES):
+            differences = sums = full_like(load(y, 0, _LANES), 0.0)
             for j in range(2, 2 * self.band + 2, 2):
-                above = load(extended, origin + i + j, BLOCK)
-                below = load(extended, origin + i - j, BLOCK)
-                differences += potential[j] * (above - below)
-                sums += potential[j + 1] * (above + below)
+                above = load(extended, origin + i + j, _LANES)
+                below = load(extended, origin + i - j, _LANES)
+                differences += item(potential, j) * (above - below)
+                sums += item(potential, j + 1) * (above + below)
+            rotation = load(self.rotation, i, _LANES)
             store(out, i, absolute(rotation) * differences - rotation * swap_pairs(sums))
         return energy
 
     def tail(self, y: Array) -> float:
-        return spectral_tail(y, self.tail_first, self.tail_last)
+        return spectral_tail(y, self.tail_first, self.last)
 
 
 @kernel
@@ -77,11 +87,11 @@ def pack_factors(y: Array, potential: Array, rotation: Array, last: int, spectru
     scale: float = largest(peak) / y[0]
     inverse = 1 / scale if scale > _NEGLIGIBLE else 0.0
     spectrum[0] = y[0]
-    for k in range(1, last + 1):
-        real, imaginary = k * inverse * potential[2 * k], k * inverse * potential[2 * k + 1]
-        spectrum[2 * k], spectrum[2 * k + 1] = y[2 * k] - real, y[2 * k + 1] - imaginary
-        mirror = spectrum.size - 2 * k
-        spectrum[mirror], spectrum[mirror + 1] = y[2 * k] + real, -y[2 * k + 1] - imaginary
+    for j in range(2, 2 * last + 2, 2):
+        own, slope = load(y, j, 2), load(potential, j, 2) * (load(rotation, j, 2) * inverse)
+        slope = conjugate(slope)  # now −k·V̂/scale
+        store(spectrum, j, own + slope)
+        store(spectrum, spectrum.size - j, conjugate(own - slope))
     return scale
 
 

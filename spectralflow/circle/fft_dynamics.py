@@ -12,7 +12,7 @@ from .risks import ApplyField
 def dealiased_size(last: int, band: int) -> int:
     """A fast grid on which factors with wavenumbers up to `last` and `band` alias past `last`."""
     least = 2 * last + band + 1
-    odd_parts = (3**threes * 5**fives for threes in range(3) for fives in range(6))
+    odd_parts: list[int] = [3**threes * 5**fives for threes in range(3) for fives in range(6)]
     return min(odd << max(4, (-(-least // odd) - 1).bit_length()) for odd in odd_parts)
 
 

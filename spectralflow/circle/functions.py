@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, ComplexArray
-from .sums import TWO_PI, sum_series, wrap
+from .sums import TWO_PI, pair_sums, sum_series, wrap
 
 __all__ = ["EPSILON", "FINE_GRID", "MAX_WAVENUMBER", "TWO_PI", "PeriodicFunction", "gaussian_decay"]
 
@@ -66,7 +66,7 @@ class PeriodicFunction:
     @classmethod
     def from_exact(cls, coefficients: Array, *, smooth: bool | None = None) -> "PeriodicFunction":
         """From coefficients with no noise, cut where the derivative's fall below rounding."""
-        slopes = np.arange(len(coefficients)) * np.abs(coefficients)
+        slopes: Array = np.abs(coefficients) * np.arange(len(coefficients), dtype=np.float64)
         floor = EPSILON / 2 * slopes.max()
         if smooth is None:
             smooth = is_complete(slopes, floor)
@@ -111,6 +111,10 @@ class PeriodicFunction:
         before, after = self.samples.take([left, left + 1], mode="wrap")
         values: Array = before + (place - left) * (after - before)
         return values
+
+    def pair_sums(self, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
+        """Σ weight·g(point − source) and its derivative, where g is this function."""
+        return pair_sums(self.pieces, points, sources, weights)
 
     @cached_property
     def samples(self) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..arrays import Array, ComplexArray
 from .functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction, gaussian_decay
-from .sums import fourier_sums, pair_sums
+from .sums import fourier_sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class PairSum:
         return TWO_PI * self.profile.modes(band) * self.atoms.modes(band)
 
     def with_slopes(self, points: Array) -> tuple[Array, Array]:
-        return pair_sums(self.profile.pieces, points, self.atoms.points, self.atoms.weights)
+        return self.profile.pair_sums(points, self.atoms.points, self.atoms.weights)
 
     def __call__(self, points: Array) -> Array:
         return self.with_slopes(points)[0]

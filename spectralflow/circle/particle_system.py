@@ -18,7 +18,7 @@ from .placement import place_particles
 from .problem import Problem
 from .risks import ApplyField, EmpiricalRisk, PopulationRisk, Risk, as_function, rounding_slack
 from .state import CircleState
-from .sums import Phases, pair_sums, pass_seconds
+from .sums import Phases, pass_seconds
 
 
 class _PythonDynamics:
@@ -51,7 +51,7 @@ class _PopulationPairs(_PythonDynamics):
         self._pull = pull if isinstance(pull, PairSum) else PairSum(pull, at_origin)
 
     def rate(self, y: Array, out: Array) -> float:
-        own, own_slopes = pair_sums(self._kernel.pieces, y, y, self._weights)
+        own, own_slopes = self._kernel.pair_sums(y, y, self._weights)
         target, target_slopes = self._pull.with_slopes(y)
         np.subtract(target_slopes, own_slopes, out=out)
         return float((self._weights * (own / 2 - target)).sum())
@@ -65,7 +65,7 @@ class _EmpiricalPairs(_PythonDynamics):
         risk = self._risk
         residuals = risk.residuals(Atoms(y, self._weights))
         # Negating both sets of points gives φ′(xᵢ − w) at each particle w.
-        out[:] = pair_sums(risk.profile.pieces, -y, -risk.x, residuals / len(residuals))[1]
+        out[:] = risk.profile.pair_sums(-y, -risk.x, residuals / len(residuals))[1]
         return float(np.mean(residuals**2) / 2)
 
 

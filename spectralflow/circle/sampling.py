@@ -30,7 +30,7 @@ def fine_grid() -> Array:
 def _grid(size: int, start: float, shift: float = 0.0) -> Array:
     """Evenly spaced angles in FFT order, brought into [start, start + 2π)."""
     turns = (np.arange(size) + shift) / size
-    return TWO_PI * (turns - (turns >= 1 + start / TWO_PI))
+    return TWO_PI * np.where(turns < 1 + start / TWO_PI, turns, turns - 1)
 
 
 def _transform(values: Array) -> ComplexArray:

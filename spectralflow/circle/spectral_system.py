@@ -25,7 +25,7 @@ LAST_AUTOMATIC = 8192  # the highest wavenumber that Spectral() refines to
 
 def prefers_band(last: int, band: int) -> bool:
     """Whether the direct convolution beats two FFTs and the Python around them."""
-    return last * band < 14_000 + 4 * last * math.log2(last)
+    return last * band < 12_000 + 5 * last * math.log2(last)
 
 
 def _finer(last: int) -> int:
@@ -63,7 +63,7 @@ class SpectralSystem(System):
         band = min(risk.profile.band, max(2 * LAST_AUTOMATIC, 2 * (fixed or 0)))
         potential = np.abs(risk.potential(initial, band))
         potential[0] = 0.0
-        velocity = np.arange(band + 1) * potential
+        velocity = np.arange(band + 1, dtype=np.float64) * potential
         reach = last_above(velocity, limit * velocity.max())
         extent = last_above(np.abs(initial.coefficients), limit / TWO_PI)
 
@@ -80,7 +80,7 @@ class SpectralSystem(System):
         last, risk = self._last, self._problem.risk
         band = min(last, risk.profile.band)
         field = risk.field(np.ones(band + 1))
-        rotation = padded(np.arange(last + 1) * (-1 + 1j))
+        rotation = padded(np.outer(np.arange(last + 1, dtype=np.float64), [-1.0, 1.0]))
         if isinstance(field, Field) and prefers_band(last, band):
             extended = aligned_zeros(rotation.size + 2 * padded_size(2 * band))
             potential = aligned_zeros(field.offset.size)
@@ -95,7 +95,7 @@ class SpectralSystem(System):
         if self._modes is not None:
             return (
                 f"{what} is not resolved by {self._modes:,} modes: its spectral tail passes "
-                f"{self.tail_limit:g}. Use more modes, Spectral() to refine as needed, or Particles."
+                f"{self.tail_limit:g}. Use more modes, Spectral() to refine, or Particles."
             )
         return (
             f"{what} is too sharp for Spectral() to meet its tolerance within its limit of "

@@ -3,10 +3,11 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spectralflow_kernels import pairs, series
 
-from ..arrays import Array, ComplexArray, aligned_zeros, padded
+from ..arrays import Array, ComplexArray, aligned_zeros, padded, padded_size
 from ..threads import spread
 
 TWO_PI = 2 * math.pi
@@ -52,8 +53,11 @@ class Phases:
 
 def wrap(points: Array) -> Array:
     """The same angles in [0, 2π)."""
-    wrapped: Array = np.mod(points, TWO_PI)
-    return np.where(wrapped == TWO_PI, 0.0, wrapped)  # np.mod rounds a tiny negative up to 2π
+    wrapped = points.copy()
+    outside = (points < 0) | (points >= TWO_PI)
+    if outside.any():  # twice, since the first rounds a tiny negative up to 2π
+        wrapped[outside] = points[outside] % TWO_PI % TWO_PI
+    return wrapped
 
 
 def _near_origin(points: Array) -> Array:
@@ -75,15 +79,29 @@ def sum_series(coefficients: ComplexArray, points: Array) -> Array:
 
 def pair_sums(pieces: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
     """Σ weight·g(point − source) and its derivative, for g given as cubic pieces."""
-    cells_per_radian = len(pieces) / TWO_PI
-    points, sources = wrap(points) * cells_per_radian, wrap(sources) * cells_per_radian
-    values, slopes = np.empty((2, len(points)))
+    values, slopes = np.empty(len(points)), np.empty(len(points))
 
     def task(part: slice) -> None:
         pairs.pair_sums(pieces, points[part], sources, weights, values[part], slopes[part])
 
-    if np.isfinite(points.sum() + sources.sum()):
-        spread(task, len(points), 2e-9 * len(points) * len(sources))
-    else:  # a diverged run, whose positions must not become indices
-        values[:] = slopes[:] = np.nan
-    return values, slopes * cells_per_radian
+    spread(task, len(points), 2e-9 * len(points) * len(sources))
+    return values, slopes
+
+
+def _sorted_phases(points: Array) -> tuple[NDArray[np.intp], Array]:
+    angles = wrap(points)
+    order = angles.argsort(kind="stable")  # quick, since particles keep their order
+    table = np.zeros((3, padded_size(len(points))))
+    table[0, : len(points)] = angles[order]
+    series.phases(table[0], table[1], table[2])
+    return order, table
+
+
+def arc_sums(arcs: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
+    """The same for g given as arcs, in the time that it takes to sort."""
+    source_order, source_table = sorted_sources = _sorted_phases(sources)
+    order, table = sorted_sources if points is sources else _sorted_phases(points)
+    in_order, values, slopes = np.zeros((2, len(points))), *np.empty((2, len(points)))
+    pairs.arc_sums(arcs, table, source_table, weights[source_order], in_order[0], in_order[1])
+    values[order], slopes[order] = in_order
+    return values, slopes
