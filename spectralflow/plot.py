@@ -88,7 +88,7 @@ def risk(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "list
         style.setdefault("label", "training")
     lines = ax.plot(t, values, **style)
     if test is not None:
-        lines += ax.plot(t, test, color=lines[0].get_color(), linestyle="--", label="test")
+        lines += ax.plot(t, test, linestyle="--", label="test")
     if values.min() >= 0 and values.max() > 0:
         ax.set_yscale("log", nonpositive="mask")
     _log_time(ax, t)
