@@ -18,7 +18,7 @@ from spectralflow_kernels.simd import BLOCK
 Result = TypeVar("Result")
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
-SHORTEST_TASK = 1e-4  # seconds; waking a thread for less gains nothing
+SHORTEST_TASK = 6e-5  # seconds; waking a thread for less gains nothing
 _LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
 
 
@@ -26,6 +26,14 @@ _LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process, since a forked child inherits no threads."""
     return ThreadPoolExecutor(THREADS, thread_name_prefix="spectralflow")
+
+
+def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[Result]:
+    """Run the first task in this thread, and the others beside it."""
+    if THREADS == 1:
+        return [task() for task in (own, *others)]
+    futures = [_pool(os.getpid()).submit(task) for task in others]
+    return [own(), *(future.result() for future in futures)]
 
 
 def spread(task: Callable[[slice], Result], size: int, seconds: float) -> list[Result]:
@@ -36,10 +44,9 @@ def spread(task: Callable[[slice], Result], size: int, seconds: float) -> list[R
     count = threads * max(1, math.ceil(seconds / (threads * _LONGEST_TASK)))
     step = BLOCK * max(1, math.ceil(size / (count * BLOCK)))
     parts = [slice(start, start + step) for start in range(0, size, step)]
-    results = []
-    for first in range(0, len(parts), threads):
-        own, *others = parts[first : first + threads]
-        futures = [_pool(os.getpid()).submit(task, part) for part in others]
-        results.append(task(own))
-        results.extend(future.result() for future in futures)
-    return results
+    tasks = [functools.partial(task, part) for part in parts]
+    return [
+        result
+        for first in range(0, len(tasks), threads)
+        for result in together(*tasks[first : first + threads])
+    ]

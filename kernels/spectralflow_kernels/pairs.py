@@ -3,10 +3,10 @@
 import math
 
 from .jit import Array, kernel
-from .simd import item
+from .simd import full_like, largest, load, nearest_integer, table_rows, total, where_less
 
 _ON_EDGE = 1e-9  # in cells
-_FARTHEST = 2.0**52
+LANES = 4  # `pair_sums` takes its sources in multiples of this
 
 
 @kernel
@@ -18,27 +18,25 @@ def pair_sums(
     `pieces` has four coefficients for each of a power-of-two number of cells. At a cell's edge
     the slope is the mean of both sides, so equal particles exert no force on each other.
     """
-    cells = pieces.shape[0]
-    per_radian = cells / (2 * math.pi)
+    per_radian = pieces.shape[0] / (2 * math.pi)
     for i in range(points.size):
+        value = slope = full_like(load(weights, 0, LANES), 0.0)
         point = points[i]
-        value = slope = 0.0
-        for j in range(sources.size):
-            place = (point - item(sources, j)) * per_radian
-            # A diverged run's NaN must reach the sums, and not the index.
-            cell = math.floor(place + _ON_EDGE if abs(place) < _FARTHEST else 0.0)
-            u, row = place - cell, 4 * (cell & (cells - 1))
-            cubic = item(pieces, row + 3) * u
-            quadratic = (cubic + item(pieces, row + 2)) * u
-            linear = quadratic + item(pieces, row + 1)
-            derivative = linear + quadratic + cubic * u
-            if u < _ON_EDGE:
-                left = (cell - 1) & (cells - 1)
-                before = pieces[left, 1] + 2 * pieces[left, 2] + 3 * pieces[left, 3]
-                derivative = 0.5 * (derivative + before)
-            value += item(weights, j) * (linear * u + item(pieces, row))
-            slope += item(weights, j) * derivative
-        values[i], slopes[i] = value, slope * per_radian
+        for j in range(0, sources.size, LANES):
+            place = (point - load(sources, j, LANES)) * per_radian
+            cell = nearest_integer(place + (_ON_EDGE - 0.5))
+            u = place - cell
+            constant, a, b, c = table_rows(pieces, cell)
+            quadratic = (c * u + b) * u
+            derivative = a + 2.0 * quadratic + c * u * u
+            weight = load(weights, j, LANES)
+            value += weight * ((quadratic + a) * u + constant)
+            if largest(0.0 - u) > -2 * _ON_EDGE:
+                _, a, b, c = table_rows(pieces, cell - 1.0)
+                mean = 0.5 * (derivative + a + 2.0 * b + 3.0 * c)
+                derivative = where_less(u, 2 * _ON_EDGE, mean, derivative)
+            slope += weight * derivative
+        values[i], slopes[i] = total(value), total(slope) * per_radian
 
 
 @kernel

@@ -111,11 +111,12 @@ def take_steps(
     """
     t, dt, steps = float(clock[TIME]), float(clock[STEP_SIZE]), float(clock[STEPS])
     lowest, peak_tail = float(clock[LOWEST_ENERGY]), float(clock[PEAK_TAIL])
-    trial = work[work.shape[0] - 1]
+    stages, trial = tableau.shape[0], work[work.shape[0] - 1]
+    adaptive, rtol, atol, energy_slack, energy_share, tail_limit = control
     status = PAUSED
     for _ in range(attempts):
         size = dt
-        end = t + dt if control.adaptive else (steps + 1) * dt
+        end = t + dt if adaptive else (steps + 1) * dt
         if end > until * (1 + _SAME_TIME):
             if not land or t >= until * (1 - _SAME_TIME):
                 status = ARRIVED
@@ -123,13 +124,13 @@ def take_steps(
             size, end = until - t, until
 
         energy = 0.0
-        for stage in range(tableau.shape[0]):
+        for stage in range(stages):
             combine(work, tableau, stage, size)
             energy = dynamics.rate(trial, work[stage + 2])
 
         error = 0.0
-        if control.adaptive:
-            error = error_ratio(work, error_weights, size, control.rtol, control.atol)
+        if adaptive:
+            error = error_ratio(work, error_weights, size, rtol, atol)
             if not error <= 1.0:
                 clock[REJECTED] += 1
                 dt = size * (0.9 * math.pow(error, -0.2) if error < 1e3 else 0.2)
@@ -137,12 +138,12 @@ def take_steps(
                     status = STALLED
                     break
                 continue
-        ceiling = lowest + control.energy_slack + control.energy_share * abs(lowest)
+        ceiling = lowest + energy_slack + energy_share * abs(lowest)
         if not -math.inf < energy <= ceiling:
             status = UNSTABLE
             break
         tail = dynamics.tail(trial)
-        if not tail <= control.tail_limit:
+        if not tail <= tail_limit:
             status = UNRESOLVED
             break
 
@@ -150,7 +151,7 @@ def take_steps(
         t, steps = end, steps + 1
         lowest = energy if energy < lowest else lowest
         peak_tail = tail if tail > peak_tail else peak_tail
-        if control.adaptive:
+        if adaptive:
             # Proportional-integral control for a fifth-order pair, steady at the stability limit.
             error += 1e-6
             dt = size * 0.9 * math.pow(error, -0.17) * math.pow(clock[LAST_ERROR], 0.04)

@@ -37,16 +37,14 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 register_model(VectorType)(_VectorModel)
 
 
-def _intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
+def intrinsic(definition: Callable[..., Any]) -> Callable[..., Any]:
     compiled: Callable[..., Any] = numba_intrinsic(prefer_literal=True)(definition)
     return compiled
 
 
-def _shuffle(builder: Any, value: Any, order: Any) -> Any:
-    order = list(order)
-    return builder.shuffle_vector(
-        value, value, ir.Constant(ir.VectorType(_INDEX, len(order)), order)
-    )
+def _shuffle(builder: Any, value: Any, order: Any, then: Any = None) -> Any:
+    mask = ir.Constant(ir.VectorType(_INDEX, len(order)), list(order))
+    return builder.shuffle_vector(value, value if then is None else then, mask)
 
 
 def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
@@ -108,7 +106,7 @@ _define_arithmetic("mul", "fmul")
 _define_arithmetic("truediv", "fdiv")
 
 
-@_intrinsic
+@intrinsic
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """`lanes` consecutive values of a C-contiguous array, from a flat index."""
     if not isinstance(lanes, types.IntegerLiteral):
@@ -121,7 +119,7 @@ def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return vector(array, index, lanes), lower
 
 
-@_intrinsic
+@intrinsic
 def item(typing: Any, array: Any, index: Any) -> Any:
     """One value from a flat index, without the cost of allowing a negative one."""
 
@@ -132,7 +130,41 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, index), lower
 
 
-@_intrinsic
+@intrinsic
+def table_rows(typing: Any, table: Any, rows: Any) -> Any:
+    """The four columns of a table at the whole numbers in a float64 vector, modulo its length.
+
+    The length must be a power of two. Any value, even NaN, stays within the table.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(table)(context, builder, values[0])
+        mask = builder.sub(builder.extract_value(array.shape, 0), ir.IntType(64)(1))
+        # Adding this leaves the integer in the low bits.
+        shifted = builder.fadd(values[1], ir.Constant(values[1].type, [1.5 * 2**52] * rows.lanes))
+        bits = builder.bitcast(shifted, ir.VectorType(ir.IntType(64), rows.lanes))
+        start = builder.bitcast(array.data, ir.VectorType(ir.DoubleType(), 4).as_pointer())
+        parts = [
+            builder.load(
+                builder.gep(
+                    start, [builder.and_(builder.extract_element(bits, _INDEX(lane)), mask)]
+                ),
+                align=8,
+            )
+            for lane in range(rows.lanes)
+        ]
+        while len(parts) > 1:
+            order = range(2 * parts[0].type.count)
+            parts = [
+                _shuffle(builder, a, order, b) for a, b in zip(parts[::2], parts[1::2], strict=True)
+            ]
+        columns = [_shuffle(builder, parts[0], range(j, 4 * rows.lanes, 4)) for j in range(4)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(rows, 4)(table, rows), lower
+
+
+@intrinsic
 def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector into a C-contiguous array, from a flat index."""
 
@@ -143,7 +175,7 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, index, vector), lower
 
 
-@_intrinsic
+@intrinsic
 def full_like(typing: Any, vector: Any, scalar: Any) -> Any:
     """A vector of the same type, with `scalar` in every lane."""
 
@@ -153,7 +185,7 @@ def full_like(typing: Any, vector: Any, scalar: Any) -> Any:
     return vector(vector, scalar), lower
 
 
-@_intrinsic
+@intrinsic
 def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
     """`then if left < right else otherwise` in each lane; all but `left` may be scalars."""
 
@@ -167,24 +199,31 @@ def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
     return left(left, right, then, otherwise), lower
 
 
-@_intrinsic
+@intrinsic
 def absolute(typing: Any, vector: Any) -> Any:
     return vector(vector), lambda _, builder, __, v: _llvm_function(builder, "fabs", v[0])
 
 
-@_intrinsic
+@intrinsic
 def nearest_integer(typing: Any, vector: Any) -> Any:
     return vector(vector), lambda _, builder, __, v: _llvm_function(builder, "rint", v[0])
 
 
-@_intrinsic
+@intrinsic
 def swap_pairs(typing: Any, vector: Any) -> Any:
     """Exchange the real and imaginary parts of interleaved complex numbers."""
     order = [lane ^ 1 for lane in range(vector.lanes)]
     return vector(vector), lambda _, builder, __, v: _shuffle(builder, v[0], order)
 
 
-@_intrinsic
+@intrinsic
+def reverse_pairs(typing: Any, vector: Any) -> Any:
+    """Interleaved complex numbers in the opposite order."""
+    order = [lane ^ (vector.lanes - 2) for lane in range(vector.lanes)]
+    return vector(vector), lambda _, builder, __, v: _shuffle(builder, v[0], order)
+
+
+@intrinsic
 def conjugate(typing: Any, vector: Any) -> Any:
     """Negate the imaginary parts of interleaved complex numbers."""
 
@@ -202,7 +241,7 @@ def _halve(builder: Any, value: Any, lanes: int, merge: Callable[[Any, Any], Any
     return value
 
 
-@_intrinsic
+@intrinsic
 def fold(typing: Any, vector: Any, lanes: Any) -> Any:
     """Add the vector's halves together until `lanes` lanes are left."""
     if not isinstance(lanes, types.IntegerLiteral):
@@ -214,7 +253,7 @@ def fold(typing: Any, vector: Any, lanes: Any) -> Any:
     return VectorType(vector.dtype, lanes.literal_value)(vector, lanes), lower
 
 
-@_intrinsic
+@intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
@@ -224,7 +263,7 @@ def total(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), lower
 
 
-@_intrinsic
+@intrinsic
 def largest(typing: Any, vector: Any) -> Any:
     """The greatest lane."""
 
@@ -237,7 +276,7 @@ def largest(typing: Any, vector: Any) -> Any:
     return vector.dtype(vector), lower
 
 
-@_intrinsic
+@intrinsic
 def polynomial(typing: Any, vector: Any, coefficients: Any) -> Any:
     """Horner's rule, unrolled over a tuple of coefficients that starts with the constant."""
 

@@ -1,4 +1,4 @@
-"""The Galerkin right-hand side ∂(ρ ∂V)/∂w, by a short convolution or between two FFTs.
+"""The Galerkin right-hand side ∂(ρ ∂V)/∂w, by a short convolution.
 
 A state holds ρ̂(0), …, ρ̂(K). `rotation` holds (−k, k) for each of them, and zeros as padding.
 """
@@ -14,7 +14,6 @@ from .simd import (
     conjugate,
     full_like,
     item,
-    largest,
     load,
     store,
     swap_pairs,
@@ -22,7 +21,7 @@ from .simd import (
 )
 
 # Smaller coefficients count as 0, since their products would be subnormal and very slow.
-_NEGLIGIBLE = 1e-140
+NEGLIGIBLE = 1e-140
 _LANES = BLOCK // 2  # a whole block's sums would not fit in AVX2's registers
 
 
@@ -53,7 +52,7 @@ class BandedDynamics(NamedTuple):
         origin = (extended.size - y.size) // 2
         for i in range(0, y.size, BLOCK):
             own = load(y, i, BLOCK)
-            store(extended, origin + i, where_less(absolute(own), _NEGLIGIBLE, 0.0, own))
+            store(extended, origin + i, where_less(absolute(own), NEGLIGIBLE, 0.0, own))
         for j in range(2, 2 * self.band + 2, 2):
             store(extended, origin - j, conjugate(load(extended, origin + j, 2)))
             store(potential, j, load(potential, j, 2) * (j >> 1))
@@ -72,38 +71,3 @@ class BandedDynamics(NamedTuple):
 
     def tail(self, y: Array) -> float:
         return spectral_tail(y, self.tail_first, self.last)
-
-
-@kernel
-def pack_factors(y: Array, potential: Array, rotation: Array, last: int, spectrum: Array) -> float:
-    """Fill the spectrum of ρ + i·∂V/scale, so that one complex transform gives both factors.
-
-    Returns the scale, which keeps the rounding errors of ρ from swamping a small ∂V.
-    """
-    peak = full_like(load(y, 0, BLOCK), 0.0)
-    for i in range(0, potential.size, BLOCK):
-        slope = absolute(load(rotation, i, BLOCK) * load(potential, i, BLOCK))
-        peak = where_less(peak, slope, slope, peak)
-    scale: float = largest(peak) / y[0]
-    inverse = 1 / scale if scale > _NEGLIGIBLE else 0.0
-    spectrum[0] = y[0]
-    for j in range(2, 2 * last + 2, 2):
-        own, slope = load(y, j, 2), load(potential, j, 2) * (load(rotation, j, 2) * inverse)
-        slope = conjugate(slope)  # now −k·V̂/scale
-        store(spectrum, j, own + slope)
-        store(spectrum, spectrum.size - j, conjugate(own - slope))
-    return scale
-
-
-@kernel
-def multiply_factors(factors: Array, flux: Array) -> None:
-    """The product of the real and imaginary parts at each grid point."""
-    for i in range(flux.size):
-        flux[i] = factors[2 * i] * factors[2 * i + 1]
-
-
-@kernel
-def differentiate(spectrum: Array, rotation: Array, scale: float, out: Array) -> None:
-    """Multiply by ik·scale, which also drops the padding's wavenumbers."""
-    for i in range(0, out.size, BLOCK):
-        store(out, i, scale * load(rotation, i, BLOCK) * swap_pairs(load(spectrum, i, BLOCK)))

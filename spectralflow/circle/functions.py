@@ -129,6 +129,11 @@ class PeriodicFunction:
         return bool(magnitudes[MAX_WAVENUMBER // 2 :].sum() <= 1e-3 * magnitudes[1:].sum())
 
     @cached_property
+    def is_continuous(self) -> bool:
+        steps = np.abs(self.samples - np.roll(self.samples, 1))
+        return self.has_values and bool(steps.max() <= 0.01 * np.ptp(self.samples))
+
+    @cached_property
     def autocorrelation(self) -> "PeriodicFunction":
         """The kernel of a feature."""
         squares = np.abs(self.coefficients) ** 2

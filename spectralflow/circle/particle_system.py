@@ -12,8 +12,8 @@ from ..arrays import Array, aligned_zeros, padded, padded_size
 from ..methods import Particles, SmoothedParticles
 from ..system import Stepping, System
 from ..threads import SHORTEST_TASK
-from .functions import PeriodicFunction, gaussian_decay
-from .measures import Atoms, PairSum, convolve
+from .functions import TWO_PI, PeriodicFunction, gaussian_decay
+from .measures import Atoms
 from .placement import place_particles
 from .problem import Problem
 from .risks import ApplyField, EmpiricalRisk, PopulationRisk, Risk, as_function, rounding_slack
@@ -45,10 +45,7 @@ class _ThreadedSeries(_PythonDynamics):
 
 class _PopulationPairs(_PythonDynamics):
     def __init__(self, risk: PopulationRisk, weights: Array) -> None:
-        self._kernel, self._weights = risk.kernel, weights
-        pull = convolve(risk.kernel, risk.target)
-        at_origin = Atoms(np.zeros(1), np.ones(1))
-        self._pull = pull if isinstance(pull, PairSum) else PairSum(pull, at_origin)
+        self._kernel, self._pull, self._weights = risk.kernel, risk.pull, weights
 
     def rate(self, y: Array, out: Array) -> float:
         own, own_slopes = self._kernel.pair_sums(y, y, self._weights)
@@ -103,19 +100,18 @@ class ParticleSystem(System):
             self.dynamics = _EmpiricalPairs(risk, weights)
 
     def _prepare_pairs(self, profile: PeriodicFunction) -> None:
-        spread = float(np.ptp(profile.samples))
-        if not profile.has_values or np.abs(np.diff(profile.samples)).max() > 0.01 * spread:
+        if not profile.is_continuous:
             raise ValueError(
                 "this kernel or feature is singular or discontinuous, so point particles have no "
                 "velocity; use SmoothedParticles(m, smoothing=h) or Spectral()"
             )
         self._kink = profile.slope_jump
         if self._kink:
-            # The curvature away from the kinks, which is the steepest slope over the distance in
-            # which it crosses the range; for data, the square of that slope.
-            steepest = float(np.abs(np.diff(profile.pieces[:, 0])).max()) * len(profile.pieces) / 6
+            # Away from the kinks the curvature is about slope²/range, or for data slope².
+            values = profile.pieces[:, 0]
+            slope = float(np.abs(np.diff(values)).max()) * len(values) / TWO_PI
             empirical = isinstance(self._problem.risk, EmpiricalRisk)
-            self.safe_step = 0.1 * (1.0 if empirical else spread) / steepest**2
+            self.safe_step = 0.1 * (1.0 if empirical else float(np.ptp(values))) / slope**2
 
     def read(self, t: float, y: Array) -> CircleState:
         cloud = Atoms(y[: len(self._weights)].copy(), self._weights)

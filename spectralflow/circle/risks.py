@@ -11,7 +11,7 @@ from spectralflow_kernels.field import Field, apply_field
 from ..arrays import Array, ComplexArray, aligned_zeros, padded, padded_size
 from ..system import Stepping
 from .functions import TWO_PI, PeriodicFunction
-from .measures import Atoms, Measure, convolve, interaction, mean_product
+from .measures import Atoms, Measure, PairSum, convolve, interaction, mean_product
 from .sums import fourier_sums
 
 _DENSE_BAND = 128  # up to here a matrix applies the empirical kernel faster than FFTs
@@ -60,6 +60,12 @@ class PopulationRisk:
         if self.kernel.smooth and isinstance(self.target, Atoms):
             return PeriodicFunction(self.target.modes(self.kernel.band))
         return self.target
+
+    @cached_property
+    def pull(self) -> PairSum:
+        """K∗ρ*, in the form that gives slopes at particles."""
+        pull = convolve(self.kernel, self.target)
+        return pull if isinstance(pull, PairSum) else PairSum(pull, Atoms(np.zeros(1), np.ones(1)))
 
     def _target_modes(self, band: int) -> ComplexArray:
         return self._target_series.modes(band)

@@ -34,7 +34,7 @@ def _grid(size: int, start: float, shift: float = 0.0) -> Array:
 
 
 def _transform(values: Array) -> ComplexArray:
-    return np.fft.rfft(values, norm="forward")[: (len(values) + 1) // 2]
+    return np.fft.rfft(values, norm="forward")
 
 
 def _denoised(coefficients: ComplexArray, floor: float) -> ComplexArray:
@@ -53,13 +53,15 @@ def periodic_function(function: UserFunction, start: float) -> PeriodicFunction:
         shifted *= np.exp(-1j * TWO_PI * _GOLDEN / size * np.arange(len(shifted)))
         noise = float(np.abs(coefficients - shifted).max())
         floor = max(3 * noise, EPSILON / 2 * peak)
-        converged = peak > 0 and noise <= max(1e-13, function.rounding) * peak
+        steepness = np.sum(np.arange(len(shifted)) * np.abs(shifted))  # magnifies rounding in w
+        rounding = max(1e-13, function.rounding) * peak + TWO_PI * EPSILON * steepness
+        converged = peak > 0 and noise <= rounding
         if converged and ends_steeply(np.abs(coefficients), floor):
             result = PeriodicFunction(_denoised(coefficients, floor))
             break
     else:
         values = function(_grid(FINE_GRID, start))
-        peak, coefficients = float(np.abs(values).max()), _transform(values)
+        peak, coefficients = float(np.abs(values).max()), _transform(values)[:-1]
         floor = max(EPSILON / 2, function.rounding / 100) * peak
         smooth = is_complete(np.abs(coefficients), floor)
         result = PeriodicFunction(
@@ -140,11 +142,11 @@ def density_from_values(name: str, given: ArrayLike) -> PeriodicFunction:
             f"{name} repeats its first value at w = 2π. Drop the last one: the grid is "
             "np.linspace(0, 2 * np.pi, n, endpoint=False)."
         )
-    coefficients = np.fft.rfft(values, norm="forward")
+    coefficients = _transform(values)
     if size % 2 == 0:
         coefficients[-1] /= 2  # the Nyquist term is shared between ±k
     density = PeriodicFunction(_denoised(coefficients, EPSILON * peak))
     if density.resolved_values().min() < -1e-4 * peak or 2 * density.band >= FINE_GRID:
         samples = np.interp(fine_grid(), _grid(size, 0.0), values, period=TWO_PI)
-        density = PeriodicFunction(_transform(samples), smooth=False, samples=samples)
+        density = PeriodicFunction(_transform(samples)[:-1], smooth=False, samples=samples)
     return _with_unit_mass(name, density)

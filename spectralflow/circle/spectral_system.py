@@ -16,7 +16,7 @@ from ..system import Stepping, System
 from .functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction, last_above
 from .measures import Atoms
 from .problem import Problem
-from .risks import as_function, rounding_slack
+from .risks import rounding_slack
 from .state import CircleState
 
 TAIL_LIMIT = 1e-2  # with fixed modes, as a share of the mean density
@@ -24,8 +24,8 @@ LAST_AUTOMATIC = 8192  # the highest wavenumber that Spectral() refines to
 
 
 def prefers_band(last: int, band: int) -> bool:
-    """Whether the direct convolution beats two FFTs and the Python around them."""
-    return last * band < 12_000 + 5 * last * math.log2(last)
+    """Whether the direct convolution beats two FFTs."""
+    return last * band < 1500 + 4 * last * math.log2(last)
 
 
 def _finer(last: int) -> int:
@@ -87,9 +87,9 @@ class SpectralSystem(System):
             return BandedDynamics(
                 field, band, rotation, self._tail_first, last, potential, extended
             )
-        from .fft_dynamics import FFTDynamics  # importing pyFFTW takes longer than most runs
+        from .fft_dynamics import fft_dynamics  # importing pyFFTW takes longer than most runs
 
-        return FFTDynamics(as_function(field), band, last, rotation, self._tail_first)
+        return fft_dynamics(field, band, last, rotation, self._tail_first)
 
     def _unresolved(self, what: str, last: int) -> str:
         if self._modes is not None:

@@ -80,6 +80,8 @@ def sum_series(coefficients: ComplexArray, points: Array) -> Array:
 def pair_sums(pieces: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
     """Σ weight·g(point − source) and its derivative, for g given as cubic pieces."""
     values, slopes = np.empty(len(points)), np.empty(len(points))
+    if spare := -len(sources) % pairs.LANES:
+        sources, weights = (np.concatenate([part, np.zeros(spare)]) for part in (sources, weights))
 
     def task(part: slice) -> None:
         pairs.pair_sums(pieces, points[part], sources, weights, values[part], slopes[part])

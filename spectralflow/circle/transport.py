@@ -35,11 +35,7 @@ def quantile_curve(measure: Measure) -> tuple[Array, Array]:
 
 
 def wasserstein(first: Measure, second: Measure) -> float:
-    """W₂: the least cost over all shifts of one quantile function, in which it is convex.
-
-    See Delon, Salomon and Sobolevski, "Fast transport optimization for Monge costs on the
-    circle".
-    """
+    """W₂: the least cost over all shifts of one quantile function, in which it is convex."""
     levels, places = quantile_curve(first)
     other_levels, other_places = quantile_curve(second)
     turns = np.array([[-1.0], [0.0], [1.0]])

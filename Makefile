@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: figures test validate lint bench
+
+figures: .venv/test.installed
+	$(BIN)/spectralflow reproduce --out figures
+
+test: .venv/test.installed
+	$(BIN)/pytest
+
+validate: .venv/test.installed
+	$(BIN)/spectralflow validate --out studies
+
+lint: .venv/lint.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# These two variables would hold the rivals' BLAS to an old, slow kernel.
+bench: .venv/bench.installed
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python benchmarks/run.py $(NAMES)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

@@ -1,0 +1,96 @@
+"""The circle's Numba kernels against NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from cases import TWO_PI, displacement
+from spectralflow.arrays import padded
+from spectralflow.checks import UserFunction
+from spectralflow.circle import sampling, sums
+from spectralflow.circle.relu import relu_feature
+from spectralflow.schemes import SCHEMES
+from spectralflow_kernels import runge_kutta, series
+
+SEEDS = st.integers(0, 2**32)
+
+
+@pytest.mark.parametrize("reach", [1e-8, 4, 1e3, 1e8])
+def test_cosine_and_sine(reach):
+    x = np.linspace(-reach, reach, 16_000)
+    cosines, sines = np.empty((2, len(x)))
+    series.phases(x, cosines, sines)
+    assert_allclose(cosines, np.cos(x), rtol=0, atol=6e-16)
+    assert_allclose(sines, np.sin(x), rtol=0, atol=6e-16)
+
+
+def test_cosine_and_sine_of_non_finite_angles_are_nan():
+    cosines, sines = np.empty((2, 16))
+    series.phases(padded(np.array([np.nan, np.inf, -np.inf])), cosines, sines)
+    assert np.isnan([cosines[:3], sines[:3]]).all()
+
+
+@given(SEEDS, st.sampled_from([1, 2, 15, 16, 17, 97, 30_011]), st.integers(0, 40))
+def test_fourier_sums_and_series(seed, m, band):
+    rng = np.random.default_rng(seed)
+    points, weights = rng.normal(0, 5, m), rng.dirichlet(np.ones(m))
+    waves = np.exp(-1j * np.outer(np.arange(band + 1), points))
+    assert_allclose(sums.fourier_sums(points, weights, band), waves @ weights / TWO_PI, atol=1e-14)
+    modes = rng.normal(size=band + 1) + 1j * rng.normal(size=band + 1)
+    expected = 2 * (modes @ waves.conj()).real - modes[0].real
+    assert_allclose(sums.sum_series(modes, points), expected, rtol=0, atol=2e-12)
+
+
+def kinked(d):
+    return np.exp(-abs(d)), -np.sign(d) * np.exp(-abs(d))
+
+
+def relu_kernel(d):
+    gap = np.pi - abs(d)
+    return (np.sin(abs(d)) + gap * np.cos(d)) / (4 * np.pi), -gap * np.sin(d) / (4 * np.pi)
+
+
+def relu_ridge(d):
+    return np.maximum(np.cos(d), 0), -np.sin(d) * (np.cos(d) > 0)
+
+
+TABULATED = sampling.even_function(UserFunction("K", lambda d: kinked(d)[0]))
+
+
+@pytest.mark.parametrize(
+    ("profile", "twin", "tolerance"),
+    [
+        (TABULATED, kinked, 1e-10),
+        (relu_feature(), relu_ridge, 1e-13),
+        (relu_feature().autocorrelation, relu_kernel, 1e-13),
+    ],
+)
+@given(seed=SEEDS, n=st.sampled_from([1, 5, 64, 401]), m=st.sampled_from([1, 3, 16, 503]))
+def test_pair_sums(profile, twin, tolerance, seed, n, m):
+    rng = np.random.default_rng(seed)
+    points, sources, weights = rng.normal(0, 9, n), rng.normal(0, 9, m), rng.dirichlet(np.ones(m))
+    for at in points, sources:
+        expected = [part @ weights for part in twin(displacement(at, sources))]
+        assert_allclose(profile.pair_sums(at, sources, weights), expected, rtol=0, atol=tolerance)
+
+
+def test_pair_sums_pass_on_nan_and_stay_in_the_table():
+    values, _ = TABULATED.pair_sums(np.array([np.nan, np.inf, 1e300, 1]), np.zeros(1), np.ones(1))
+    assert np.isnan(values[:2]).all()
+    assert values[3] == pytest.approx(np.exp(-1))
+
+
+@given(SEEDS)
+def test_stage_and_error_kernels(seed):
+    work = np.random.default_rng(seed).normal(size=(9, 48))
+    tableau, error_weights = SCHEMES["tsit5"]
+    for stage, row in enumerate(tableau):
+        runge_kutta.combine(work, tableau, stage, 0.3)
+        assert_allclose(work[-1], work[0] + 0.3 * row @ work[1:7], rtol=0, atol=1e-13)
+    allowed = 1e-3 + 1e-2 * np.maximum(abs(work[0]), abs(work[-1]))
+    expected = np.max(abs(0.3 * error_weights @ work[1:8]) / allowed)
+    assert runge_kutta.error_ratio(work, error_weights, 0.3, 1e-2, 1e-3) == pytest.approx(expected)
+    work[3, seed % 48] = np.nan
+    assert np.isnan(runge_kutta.error_ratio(work, error_weights, 0.3, 1e-2, 1e-3))

@@ -1,0 +1,129 @@
+"""Imports, caches, pickles, processes, threads and other processors."""
+
+import json
+import pickle
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import spectralflow as sf
+import spectralflow_kernels
+from cases import ANGLES, LOOPS, python, target_151
+
+# A run through each kernel, with the threaded ones large enough to be split.
+TOUR = """
+def tour(_=None):
+    target = lambda w: (1 + 0.5 * np.sin(w) + 0.3 * np.cos(2 * w)) / (2 * np.pi)
+    smooth, relu = sf.GaussianFeature(1), sf.RidgeFeature("relu")
+    kinked = sf.Kernel.from_displacement(lambda d: -abs(d))
+    runs = [
+        sf.solve(sf.KernelFlow(kernel, target, inputs=inputs), method, 0.1, dt=dt, save_at=[0.1])
+        for kernel, inputs, method in [
+            (smooth, None, sf.Spectral(31)),
+            (smooth, [1, 2, 4], sf.Spectral(102)),
+            (relu, None, sf.Spectral(1025)),
+            (relu, None, sf.Spectral(20_007)),
+            (smooth, None, sf.Particles(17)),
+            (smooth, None, sf.Particles(100_003, seed=1)),
+            (relu, None, sf.Particles(33)),
+            (kinked, None, sf.Particles(501)),
+        ]
+        for dt in [0.02 if kernel is kinked else None]
+    ]
+    distance = sf.compare(runs[0], runs[4]).wasserstein[0]
+    return [float(distance), *(float(run[0].function(1.0)) for run in runs)]
+"""
+
+
+def tour(**variables):
+    return json.loads(python(TOUR + "print(tour())", **variables))
+
+
+@pytest.fixture(scope="module")
+def usual():
+    return tour(NUMBA_NUM_THREADS="2")
+
+
+def test_import_is_light():
+    loaded = python("import sys; print(*sys.modules)").split()
+    assert not {"matplotlib", "xarray", "pyfftw", "tqdm"} & set(loaded)
+
+
+def test_a_second_process_compiles_nothing(usual):
+    log = python(TOUR + "tour()", NUMBA_DEBUG_CACHE="1")
+    assert "data loaded" in log
+    assert "data saved" not in log
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"NUMBA_NUM_THREADS": "1"},
+        {"NUMBA_NUM_THREADS": "3"},
+        {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1"},
+    ],
+    ids=str,
+)
+def test_threads_and_processor_change_only_rounding(usual, variables):
+    assert_allclose(tour(**variables), usual, rtol=1e-10)
+
+
+def test_a_process_pool_works_after_a_threaded_solve(usual):
+    code = """
+import multiprocessing
+tour()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map(tour, [0])[0])
+"""
+    assert_allclose(json.loads(python(TOUR + code, NUMBA_NUM_THREADS="2")), usual, rtol=1e-12)
+
+
+def test_threads_can_share_a_flow():
+    def final(name):
+        return sf.solve(*LOOPS[name], 30, dt=0.05)[-1].function(ANGLES)
+
+    names = [*LOOPS, *LOOPS]
+    with ThreadPoolExecutor(4) as pool:
+        assert_array_equal(list(pool.map(final, names)), [final(name) for name in names])
+
+
+def test_solves_and_plots_with_nowhere_to_cache(tmp_path):
+    # Even root cannot make a folder where a file stands.
+    package = tmp_path / "spectralflow_kernels"
+    source = Path(spectralflow_kernels.__file__).parent
+    shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
+    (blocked := package / "__pycache__").touch()
+    code = """
+        import spectralflow_kernels
+        run = sf.solve(sf.KernelFlow(sf.GaussianFeature(1)), sf.Spectral(), 1)
+        sf.plot.function(run)[0].figure.canvas.draw()
+        print(spectralflow_kernels.__file__)
+    """
+    folders = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"], str(blocked))
+    printed = python(code, PYTHONPATH=str(tmp_path), NUMBA_CACHE_DIR="", DISPLAY="", **folders)
+    assert printed.startswith(str(package))
+
+
+@pytest.mark.parametrize("method", [sf.Spectral(201), sf.Particles(30)], ids=repr)
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        sf.RidgeFeature("relu"),
+        sf.Feature(lambda d: d**4),
+        2 * sf.Kernel.from_multiplier(lambda k: 0.5**k),
+    ],
+    ids=repr,
+)
+def test_a_pickled_solution_resumes(kernel, method):
+    run = sf.solve(sf.KernelFlow(kernel, lambda w: target_151(w)), method, 1e-3)
+    copy = pickle.loads(pickle.dumps(run))
+    assert_array_equal(sf.resume(copy, 2e-3).risk, sf.resume(run, 2e-3).risk)
+
+
+def test_a_failure_crosses_processes_with_its_good_part():
+    with pytest.raises(sf.SolveError) as caught:
+        sf.solve(*LOOPS["particles"], 1e4, dt=100)
+    assert pickle.loads(pickle.dumps(caught.value)).solution.t[0] == 0
