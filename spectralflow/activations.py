@@ -1,12 +1,148 @@
-"""The named activation functions."""
+"""Activation functions, shared by networks and by `RidgeFeature`."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .arrays import Array
+from spectralflow_kernels import activations as compiled
 
-ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
-    "relu": lambda z: np.maximum(z, 0.0),
-    "tanh": np.tanh,
+from .arrays import FloatArray, aligned_zeros
+from .checks import UserFunction, check_derivative, number, real_array
+
+_PAD = 32  # two cache lines of float32
+_QUADRATURE_ERROR = 1e-9
+_NODE_COUNTS = (4, 8, 16, 32, 64, 128, 256)
+
+
+class Activation:
+    """Your own activation: two NumPy functions that act on each entry of an array."""
+
+    has_kink = False
+
+    def __init__(self, value: Callable[..., Any], derivative: Callable[..., Any]) -> None:
+        self._value = UserFunction("the activation", value)
+        self._derivative = UserFunction("the activation's derivative", derivative)
+        probes = np.linspace(-4, 4, 201) + 0.0123
+        check_derivative(
+            self._derivative.name, lambda step: self._value(probes + step), self._derivative(probes)
+        )
+        slopes = self._derivative(np.linspace(-8, 8, 2**16))
+        self.has_kink = bool(np.abs(np.diff(slopes)).max() > 0.01 * np.abs(slopes).max())
+        self._nodes_for: dict[int, int] = {}
+
+    def kernel(self, smoothed: bool) -> Any:
+        """The compiled form. `Identity` means that `apply` must be called instead."""
+        return compiled.Identity()
+
+    def apply(self, z: FloatArray, variance: FloatArray | None) -> tuple[FloatArray, FloatArray]:
+        """E σ(z + ξ) and its derivative, for normal ξ whose variance broadcasts against z."""
+        if variance is None:
+            return self._at(z)
+        width = np.sqrt(variance)
+        return self._quadrature(z, width, self._node_count(float(width.max())))
+
+    def _at(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+        value, slope = (f.unchecked(z.ravel()) for f in (self._value, self._derivative))
+        return value.reshape(z.shape), slope.reshape(z.shape)
+
+    def _quadrature(self, z: FloatArray, width: Any, count: int) -> tuple[FloatArray, FloatArray]:
+        value, slope = np.zeros((2, *z.shape))
+        for node, weight in zip(*_gauss_hermite(count), strict=True):
+            own_value, own_slope = self._at(z + node * width)
+            value += weight * own_value
+            slope += weight * own_slope
+        return value, slope
+
+    def _node_count(self, width: float) -> int:
+        """The fewest Gauss-Hermite nodes that have converged, for widths up to this one."""
+        level = int(np.ceil(4 * np.log2(max(width, 1e-3))))
+        if level not in self._nodes_for:
+            bound = 2 ** (level / 4)
+            z = np.linspace(-1, 1, 401) * (4 + 3 * bound)
+            exact = self._quadrature(z, bound, 300)
+            for count in _NODE_COUNTS:
+                error = np.abs(np.subtract(self._quadrature(z, bound, count), exact)).max()
+                if error <= max(_QUADRATURE_ERROR, self._value.rounding) * np.abs(exact).max():
+                    self._nodes_for[level] = count
+                    break
+            else:
+                raise ValueError(
+                    f"Gauss-Hermite quadrature cannot smooth {self!r} over the width smoothing·‖x‖ "
+                    f"= {width:.3g}: it has a kink, or varies too fast. Use a named activation, "
+                    "a smaller smoothing or smaller inputs, or Particles."
+                )
+        return self._nodes_for[level]
+
+    def __call__(self, z: ArrayLike) -> Any:
+        return self.apply(real_array("z", z), None)[0][()]
+
+    def derivative(self, z: ArrayLike) -> Any:
+        return self.apply(real_array("z", z), None)[1][()]
+
+    def __repr__(self) -> str:
+        return f"Activation({self._value!r}, {self._derivative!r})"
+
+
+@functools.cache
+def _gauss_hermite(count: int) -> tuple[FloatArray, FloatArray]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    matter = weights > 1e-30
+    return nodes[matter], weights[matter] / weights.sum()
+
+
+class CompiledActivation(Activation):
+    def __init__(self, name: str, plain: Any, smoothed: Any = None) -> None:
+        self.name, self._plain, self._smoothed = name, plain, smoothed or plain
+        self.has_kink = isinstance(plain, compiled.Relu)
+
+    def kernel(self, smoothed: bool) -> Any:
+        return self._smoothed if smoothed else self._plain
+
+    def apply(self, z: FloatArray, variance: FloatArray | None) -> tuple[FloatArray, FloatArray]:
+        values, variances, slopes = aligned_zeros(3, -(-z.size // _PAD) * _PAD, dtype=z.dtype)
+        values[: z.size] = z.ravel()
+        if variance is not None:
+            variances[: z.size].reshape(z.shape)[...] = variance
+        compiled.activate(self.kernel(variance is not None), values, variances, slopes)
+        return values[: z.size].reshape(z.shape), slopes[: z.size].reshape(z.shape)
+
+    def __repr__(self) -> str:
+        return repr(self.name)
+
+
+class SmoothedReLU(CompiledActivation):
+    """σₕ(z) = z·Φ(z/h) + h·φ(z/h), the paper's (85)."""
+
+    def __init__(self, h: float) -> None:
+        self.h = number("h", h, above=0)
+        super().__init__("smoothed ReLU", compiled.SmoothRelu(self.h**2))
+
+    def __repr__(self) -> str:
+        return f"SmoothedReLU(h={self.h:g})"
+
+
+ACTIVATIONS = {
+    name: CompiledActivation(name, *kernels)
+    for name, kernels in {
+        "relu": (compiled.Relu(), compiled.SmoothRelu()),
+        "tanh": (compiled.Tanh(), compiled.SmoothTanh()),
+        "sigmoid": (compiled.Sigmoid(), compiled.SmoothSigmoid()),
+        "erf": (compiled.Erf(),),
+        "gelu": (compiled.Gelu(),),
+        "cos": (compiled.Cos(),),
+    }.items()
 }
+
+
+def as_activation(given: "str | Activation") -> Activation:
+    if isinstance(given, Activation):
+        return given
+    if isinstance(given, str) and given in ACTIVATIONS:
+        return ACTIVATIONS[given]
+    raise (ValueError if isinstance(given, str) else TypeError)(
+        f"activation must be one of {list(ACTIVATIONS)}, sf.SmoothedReLU(h) or "
+        f"sf.Activation(value, derivative), not {given!r}"
+    )

@@ -1,27 +1,27 @@
 """Array types, and the padded layout that the kernels read."""
 
 import math
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from spectralflow_kernels.simd import BLOCK
+from spectralflow_kernels.simd import BLOCK, LINE_BYTES
 
 Array = NDArray[np.float64]
 ComplexArray = NDArray[np.complex128]
-
-_CACHE_LINE = 64
+FloatArray = NDArray[Any]  # float64 or float32
 
 
 def padded_size(size: int) -> int:
     return -(-size // BLOCK) * BLOCK
 
 
-def aligned_zeros(*shape: int) -> Array:
+def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> FloatArray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape)
-    spare = np.zeros(size + _CACHE_LINE // 8)
-    start = -spare.ctypes.data % _CACHE_LINE // 8
+    spare = np.zeros(size + BLOCK, dtype)
+    start = -spare.ctypes.data % LINE_BYTES // spare.itemsize
     return spare[start : start + size].reshape(shape)
 
 

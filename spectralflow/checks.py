@@ -9,7 +9,7 @@ import cloudpickle
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array
+from .arrays import Array, FloatArray
 
 _ALWAYS_FITS = 2**27  # bytes
 
@@ -92,6 +92,20 @@ def real_vector(name: str, values: ArrayLike) -> Array:
     return array
 
 
+def check_derivative(name: str, along: Callable[[float], Array], claimed: Array) -> None:
+    """Hold derivatives to central differences. A few may miss, by falling on a kink."""
+    measured = (along(1e-4) - along(-1e-4)) / 2e-4
+    if not np.isfinite(measured + claimed).all():
+        raise ValueError(f"{name}, or its function, is NaN or infinite at ordinary arguments")
+    misses = np.abs(measured - claimed) > 0.01 * max(np.abs(measured).max(), np.abs(claimed).max())
+    if misses.mean() > 0.1:
+        worst = np.unravel_index(np.abs(measured - claimed).argmax(), misses.shape)
+        raise ValueError(
+            f"{name} does not match its function: it gives {claimed[worst]:.4g} where finite "
+            f"differences give {measured[worst]:.4g}"
+        )
+
+
 class UserFunction:
     """A user's NumPy callable, with checked results. It pickles even if it is a lambda."""
 
@@ -101,26 +115,27 @@ class UserFunction:
         self.name, self.function = name, function
         self.rounding = float(np.finfo(np.float64).eps)  # of the results seen so far
 
-    def unchecked(self, points: Array) -> Array:
-        """One value per point, possibly NaN or infinite."""
+    def shaped(self, shape: tuple[int, ...], *arguments: FloatArray) -> Array:
+        """The result, which must have this shape or be one number. It may be NaN or infinite."""
         try:
             with np.errstate(all="ignore"):
-                result = self.function(points.copy())
+                result = self.function(*(argument.copy() for argument in arguments))
         except (TypeError, ValueError) as error:
             error.add_note(
-                f"{self.name} is called with a NumPy array of shape {points.shape}. Write it "
-                "with NumPy functions (np.sin, np.where), or wrap it in np.vectorize."
+                f"{self.name} is called with NumPy arrays, here of shape "
+                f"{' and '.join(str(argument.shape) for argument in arguments)}. Write it with "
+                "NumPy functions (np.sin, np.where), or wrap it in np.vectorize."
             )
             raise
-        values = drop_column_axis(_floats(f"the result of {self.name}", result))
-        if values.shape not in ((), (len(points),)):
-            raise ValueError(
-                f"{self.name} must return one value for each point, but gave shape "
-                f"{values.shape} for {len(points)} points"
-            )
+        values = _floats(f"the result of {self.name}", result)
+        if values.shape not in ((), shape, (*shape, 1)):
+            raise ValueError(f"{self.name} must return shape {shape} here, not {values.shape}")
         if (dtype := np.asarray(result).dtype).kind == "f":
             self.rounding = max(self.rounding, float(np.finfo(dtype).eps))
-        return np.full(len(points), values) if values.ndim == 0 else values
+        return np.full(shape, values) if values.ndim == 0 else values.reshape(shape)
+
+    def unchecked(self, points: FloatArray) -> Array:
+        return self.shaped((len(points),), points)
 
     def __call__(self, points: Array) -> Array:
         values = self.unchecked(points)

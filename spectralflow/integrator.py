@@ -66,11 +66,14 @@ class Integrator:
         self._control = rk.Control(
             stepping.dt is None,
             stepping.rtol,
-            stepping.atol,
-            *system.energy_slack(stepping),
+            min(stepping.atol, system.greatest_atol),
+            system.energy_slack(stepping),
             system.tail_limit,
+            system.tail_per_step,
         )
-        self._work = aligned_zeros(len(self.scheme.tableau) + 3, system.start.size)
+        self._work = aligned_zeros(
+            len(self.scheme.tableau) + 3, system.start.size, dtype=system.start.dtype
+        )
         self._system, self._level = system, level
 
     def system(self, cursor: Cursor) -> System:
@@ -83,15 +86,17 @@ class Integrator:
 
     def _cursor_at(self, y: Array, clock: Array) -> Cursor:
         """An Euler step of length 0 gives the slope, energy and tail, with nothing to compile."""
-        dynamics, work = self._system.dynamics, aligned_zeros(4, y.size)
+        dynamics, work = self._system.dynamics, aligned_zeros(4, y.size, dtype=y.dtype)
         work[0] = y
         probe = np.zeros_like(clock)
+        probe[rk.STEPS] = clock[rk.STEPS] - 1
         probe[rk.LOWEST_ENERGY], probe[rk.PEAK_TAIL] = sys.float_info.max, clock[rk.PEAK_TAIL]
-        anything = rk.Control(False, 0.0, 0.0, 0.0, 0.0, math.inf)
+        anything = rk.Control(False, 0.0, 0.0, rk.Slack(0.0), math.inf, 0.0)
         status = _take_steps(dynamics, *SCHEMES["euler"], anything, work, probe, 0.0, False, 1)
         if status != rk.PAUSED or not np.isfinite(work[1]).all():
             raise SolveError("The velocity or the energy overflows. Rescale the flow.")
-        probe[: rk.LOWEST_ENERGY] = clock[: rk.LOWEST_ENERGY]
+        probe[: rk.FIRST_ENERGY] = clock[: rk.FIRST_ENERGY]
+        probe[rk.FIRST_ENERGY] = probe[rk.LOWEST_ENERGY]
         return Cursor(work[:2].copy(), probe, self._level)
 
     def begin(self) -> Cursor:
@@ -157,9 +162,11 @@ class Integrator:
         return self._cursor_at(y, cursor.clock)
 
     def _check_pace(self, mark: Cursor, cursor: Cursor, until: float) -> None:
-        """Fail if the steps are far shorter than stability needs, with a long way to go."""
+        """Fail if steps are often rejected or far shorter than a stable one, with many to go."""
         mean_step = (cursor.t - mark.t) / _PACE_WINDOW
-        if 100 * mean_step < (self._system.safe_step or 0) and 5000 * mean_step < until - cursor.t:
+        struggling = 8 * (cursor.steps - mark.steps) < 7 * _PACE_WINDOW
+        tiny = 4 * mean_step < (self._system.safe_step or 0)
+        if (struggling or tiny) and 2000 * mean_step < until - cursor.t:
             raise self._failure(rk.STALLED, cursor)
 
     def _failure(self, status: int, cursor: Cursor) -> SolveError:
@@ -168,7 +175,7 @@ class Integrator:
         if status == rk.STALLED:
             return SolveError(
                 f"Error control stalled at t = {cursor.t:.6g}: the velocity jumps or blows up "
-                f"there. Give {suggestion}, or use SmoothedParticles."
+                f"there, as at a kink. Give {suggestion}, or use SmoothedParticles."
             )
         if dt is None:
             remedy = "Lower rtol and atol, or raise the resolution."

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .activations import ACTIVATIONS
+from .activations import ACTIVATIONS, Activation, as_activation
 from .arrays import Array
 from .checks import UserFunction, number
 from .circle import sampling
@@ -45,6 +45,9 @@ class Kernel(ABC):
         if not isinstance(other, Kernel):
             return NotImplemented
         return _Combination(self._terms() + other._terms())
+
+    def __radd__(self, zero: int) -> "Kernel":
+        return self if zero == 0 else NotImplemented  # where `sum` starts
 
     def __mul__(self, factor: float) -> "Kernel":
         if not isinstance(factor, numbers.Real):
@@ -163,24 +166,19 @@ class GaussianFeature(_FeatureKernel):
 
 
 class RidgeFeature(_FeatureKernel):
-    """φ(x, w) = σ(cos(w − x)), for σ named "relu" or "tanh", or given as a NumPy function."""
+    """φ(x, w) = σ(cos(w − x)), for any activation of a network, or a NumPy function σ."""
 
-    def __init__(self, activation: str | Callable[..., Any]) -> None:
-        if isinstance(activation, str) and activation not in ACTIVATIONS:
-            raise ValueError(
-                f"activation must be one of {list(ACTIVATIONS)} or a function, not {activation!r}"
-            )
-        if isinstance(activation, str):
-            self._name, function = repr(activation), ACTIVATIONS[activation]
-        else:
-            self._name, function = repr(UserFunction("activation", activation)), activation
+    def __init__(self, activation: str | Activation | Callable[..., Any]) -> None:
+        function = as_activation(activation) if isinstance(activation, str) else activation
+        named = isinstance(function, Activation)
+        self._name = repr(function if named else UserFunction("activation", function))
 
         def ridge(displacement: Array) -> Any:
             return function(np.cos(displacement))
 
         self._profile = (
             relu_feature()
-            if activation == "relu"
+            if function is ACTIVATIONS["relu"]
             else sampling.periodic_function(UserFunction("activation(cos d)", ridge), -math.pi)
         )
 

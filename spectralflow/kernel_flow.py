@@ -14,7 +14,7 @@ from .circle import sampling
 from .circle.functions import TWO_PI, PeriodicFunction
 from .circle.measures import NOTHING, UNIFORM, Atoms, Measure, convolve
 from .circle.particle_system import ParticleSystem
-from .circle.problem import Problem
+from .circle.problem import MIDPOINTS, Problem
 from .circle.risks import EmpiricalRisk, PopulationRisk, Risk
 from .circle.spectral_system import SpectralSystem
 from .circle.state import CircleState, at_points, at_wavenumbers
@@ -78,6 +78,7 @@ class KernelFlow(Flow):
             kernel=profile,
             feature=feature,
             target=goal,
+            target_values=_small_values(target, goal),
             initial=start,
             initial_particles=held if isinstance(held, Atoms) else None,
             risk=risk,
@@ -155,6 +156,15 @@ def _measure(name: str, given: DensityLike) -> Measure:
     if callable(given):
         return sampling.density_from_function(UserFunction(name, given))
     return sampling.density_from_values(name, given)
+
+
+def _small_values(given: object, density: Measure | None) -> Array | None:
+    if not (callable(given) and isinstance(density, PeriodicFunction)):
+        return None
+    series = density.resolved_values()
+    if series.min() > 1e-4 * series.max():
+        return None
+    return np.maximum(UserFunction("target", given)(MIDPOINTS), 0.0)
 
 
 def _empirical_risk(

@@ -44,7 +44,9 @@ def _states(shown: Solution | CircleState, t: ArrayLike | None) -> list[CircleSt
     _require_solution(shown)
     if t is not None:
         return [shown.at(time) for time in real_vector("t", t)]
-    return [shown[i] for i in np.unique(np.linspace(0, len(shown) - 1, _MOST_CURVES).astype(int))]
+    picks = np.linspace(len(shown) > _MOST_CURVES, len(shown) - 1, _MOST_CURVES).astype(int)
+    picks[0] = 0  # with the default times, the rest are then whole decades
+    return [shown[i] for i in np.unique(picks)]
 
 
 def _angles(*drawn: object) -> Array:
@@ -55,7 +57,10 @@ def _angles(*drawn: object) -> Array:
 def _label_circle(ax: "Axes", variable: str, quantity: str) -> None:
     ax.set(xlabel=variable, ylabel=quantity, xlim=(0, TWO_PI))
     ax.set_xticks(np.linspace(0, TWO_PI, 5), ["0", "π/2", "π", "3π/2", "2π"])
-    ax.legend(fontsize="small")
+    low, high = ax.get_ylim()
+    entries = len(ax.get_legend_handles_labels()[0])
+    ax.set_ylim(low, high + (high - low) * (0.25 if entries > 3 else 0.2))  # room for the legend
+    ax.legend(fontsize="small", loc="upper center", ncols=3)
 
 
 def _curves(ax: "Axes", x: Array, states: list[CircleState], member: str) -> "list[Line2D]":
@@ -151,7 +156,7 @@ def particles(
         heights = weights[order] / cells
         drawn = ax.plot(points[order], heights, "o", color=COLOURS[1], markersize=3.5, label=label)
     else:
-        bins = int(np.clip(np.sqrt(len(points)), 8, 128))
+        bins = int(np.clip(2 * np.sqrt(len(points)), 48, 192))
         heights, edges = np.histogram(points, bins, (0, TWO_PI), weights=weights, density=True)
         drawn = [ax.stairs(heights, edges, fill=True, color=COLOURS[1], alpha=0.5, label=label)]
     if over is not None:
@@ -174,6 +179,11 @@ def frequency_principle(
     _require_solution(solution)
     if k is None:
         candidates = np.arange(1, 257)
+        if (data := solution[0]._problem.data) is not None:
+            # Higher frequencies of the residuals are aliases, or beyond what the model can learn.
+            rates = solution.flow.decay_rates(candidates)  # type: ignore[attr-defined]
+            learnable = (rates >= 1e-3 * rates.max()) & (2 * candidates <= max(2, len(data.x)))
+            candidates = candidates[learnable] if learnable.any() else candidates[:1]
         first = solution[0].frequency_error(candidates)
         leading = np.argsort(-first, kind="stable")[: len(COLOURS)]
         k = np.sort(candidates[leading[first[leading] >= 0.01 * first.max()]])

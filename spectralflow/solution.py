@@ -71,7 +71,12 @@ class Solution:
     def __iter__(self) -> Iterator[Any]:
         return iter(self._states)
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int | slice) -> Any:
+        """One state, or for a slice a solution with fewer times, which cannot be resumed."""
+        if isinstance(index, slice):
+            if (index.step or 1) < 0:
+                raise ValueError("a solution's times must increase; use reversed(solution)")
+            return Solution(self.flow, self.method, self._states[index], dict(self.stats), None)
         return self._states[operator.index(index)]
 
     def __getattr__(self, name: str) -> Any:
@@ -90,6 +95,8 @@ class Solution:
 
     def _stack(self, read: Callable[[State], Any]) -> Any:
         values = [read(state) for state in self._states]
+        if isinstance(values[0], dict):
+            return {name: np.array([value[name] for value in values]) for name in values[0]}
         return None if values[0] is None else np.array(values)
 
     def __dir__(self) -> list[str]:

@@ -84,7 +84,7 @@ def resume(
     if not isinstance(solution, Solution):
         raise TypeError(f"solution must be the result of sf.solve, not {type(solution).__name__}")
     if (checkpoint := solution._checkpoint) is None:
-        raise ValueError("this run failed before its first step, so it cannot be resumed")
+        raise ValueError("a slice, or a run that failed before its first step, cannot be resumed")
     t_end = number("t_end", t_end, at_least=checkpoint.reached)
     times = _default_times(t_end) if save_at is None else _given_times(save_at, t_end)
     if save_at is None:

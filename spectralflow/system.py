@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
-from spectralflow_kernels.runge_kutta import Dynamics
+from spectralflow_kernels.runge_kutta import Dynamics, Slack
 
 from .arrays import Array
 from .methods import Method
@@ -37,6 +37,8 @@ class System(ABC):
     dynamics: Dynamics
     start: Array
     tail_limit: float = math.inf
+    tail_per_step: float = 0.0
+    greatest_atol: float = math.inf
     # Only where the velocity may jump, which stalls error control: a stable fixed step.
     safe_step: float | None = None
 
@@ -45,8 +47,8 @@ class System(ABC):
         """The state that `y` stands for. It must not keep a view of `y`."""
 
     @abstractmethod
-    def energy_slack(self, stepping: Stepping) -> tuple[float, float]:
-        """The rise in energy that rounding and step error explain: absolute and relative."""
+    def energy_slack(self, stepping: Stepping) -> Slack:
+        """The rise in energy that rounding and step error explain."""
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:

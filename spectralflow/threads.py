@@ -36,17 +36,21 @@ def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[R
     return [own(), *(future.result() for future in futures)]
 
 
-def spread(task: Callable[[slice], Result], size: int, seconds: float) -> list[Result]:
-    """Run `task` on slices of whole blocks that cover `size`; `seconds` estimates the work."""
+def schedule(size: int, seconds: float, unit: int) -> list[list[slice]]:
+    """Slices in multiples of `unit` that cover `size`, in rounds to be run `together`."""
     threads = max(1, min(THREADS, int(seconds / SHORTEST_TASK)))
     if threads == 1 and seconds < _LONGEST_TASK:
-        return [task(slice(None))]
-    count = threads * max(1, math.ceil(seconds / (threads * _LONGEST_TASK)))
-    step = BLOCK * max(1, math.ceil(size / (count * BLOCK)))
+        return [[slice(0, size)]]
+    count = threads * math.ceil(seconds / (threads * _LONGEST_TASK))
+    step = unit * max(1, math.ceil(size / (count * unit)))
     parts = [slice(start, start + step) for start in range(0, size, step)]
-    tasks = [functools.partial(task, part) for part in parts]
+    return [parts[first : first + threads] for first in range(0, len(parts), threads)]
+
+
+def spread(task: Callable[[slice], Result], size: int, seconds: float) -> list[Result]:
+    """Run `task` on slices of whole blocks that cover `size`; `seconds` estimates the work."""
     return [
         result
-        for first in range(0, len(tasks), threads)
-        for result in together(*tasks[first : first + threads])
+        for parts in schedule(size, seconds, BLOCK)
+        for result in together(*(functools.partial(task, part) for part in parts))
     ]

@@ -42,6 +42,7 @@ def test_time_is_the_first_axis_and_a_state_has_none():
     assert CLOUD.particles.shape == CLOUD.weights.shape == (4, 64)
     assert GRID.function(1.0).shape == GRID.risk.shape == GRID.energy.shape == (4,)
     assert GRID.at(0.3) is GRID[1]
+    assert_array_equal(GRID[1:3].risk, GRID.risk[1:3])
     assert isinstance(GRID[-1].function(1), float)
     assert {"risk", "density", "stats"} <= set(dir(GRID))
     assert "4 times from 0 to 100" in repr(GRID)
@@ -83,6 +84,11 @@ def test_diagnostics_of_a_von_mises_density():
     assert state.relative_entropy == pytest.approx(i1(2) / i0(2) + np.log(i0(1) / i0(2)), rel=1e-12)
     coarse = sf.solve(flow, sf.Spectral(33), 0)[0]
     assert coarse.tail == pytest.approx(iv(14, 2) / i0(2), rel=1e-3)
+
+
+def test_relative_entropy_to_a_target_far_below_rounding():
+    state = sf.solve(sf.KernelFlow(sf.GaussianFeature(1), von_mises(50)), sf.Spectral(), 0)[0]
+    assert state.relative_entropy == pytest.approx(np.log(i0(50)), rel=1e-12)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 6))

@@ -128,7 +128,7 @@ def test_a_collapsing_density_fails_with_the_good_part(modes, message):
     assert caught.value.solution.min_density.min() > 0
 
 
-@pytest.mark.parametrize("modes", [None, 101])
+@pytest.mark.parametrize("modes", [None, 101, 10_001])
 @pytest.mark.parametrize(
     "initial", [box, box(even_grid(500)) / box(even_grid(500)).mean() / TWO_PI]
 )
@@ -136,6 +136,15 @@ def test_a_box_is_refused(modes, initial):
     with pytest.raises(sf.SolveError, match=r"initial density.*Particles") as caught:
         sf.solve(wide_flow(initial=initial), sf.Spectral(modes), 1)
     assert len(caught.value.solution) == 0
+
+
+@pytest.mark.parametrize("h", [1, 0.5])
+def test_refinement_does_not_chase_the_noise_of_error_control(h):
+    flow = sf.KernelFlow(sf.GaussianFeature(h), von_mises(5))
+    grid, cloud = (
+        sf.solve(flow, method, 1e4)[-1] for method in (sf.Spectral(), sf.Particles(2**14))
+    )
+    assert grid.risk == pytest.approx(cloud.risk, rel=1e-3)
 
 
 def test_a_target_beyond_the_modes_is_refused():

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import solve_ivp
 
 import spectralflow as sf
-from cases import ANGLES, ATTRACTION, CIRCLE, LOOPS, relu_flow, wide_flow
+from cases import ANGLES, ATTRACTION, CIRCLE, LOOPS, relu_flow, target_151, wide_flow
 from spectralflow import progress
 from spectralflow.schemes import SCHEMES
 
@@ -147,6 +147,20 @@ def test_an_unstable_step_fails_with_the_good_part(flow, method, dt, stepper):
 def test_a_barely_unstable_step_fails_too():
     with pytest.raises(sf.SolveError, match="energy rose"):
         sf.solve(wide_flow(), sf.Particles(64), 1e5, dt=65, save_at=[1e5])
+
+
+@pytest.mark.parametrize("dt", [5, 100])
+def test_a_step_far_too_long_for_a_kink_fails(dt):
+    flow = sf.KernelFlow(sf.Kernel.from_displacement(lambda d: -abs(d)), target_151)
+    with pytest.raises(sf.SolveError, match="energy rose"):
+        sf.solve(flow, sf.Particles(64), 1000, dt=dt)
+
+
+def test_a_slight_kink_does_not_crawl():
+    flow = sf.KernelFlow(sf.Kernel.from_displacement(lambda d: np.exp(-d * d)), target_151)
+    with pytest.raises(sf.SolveError, match="stalled") as caught:
+        sf.solve(flow, sf.Particles(64), 1000)
+    assert caught.value.solution.stats["steps"] < 2000
 
 
 def test_stalled_error_control_fails_and_its_advice_works():

@@ -1,22 +1,88 @@
-"""Elementary functions of vectors. Numba's own stay scalar, and so several times slower."""
+"""Elementary functions of vectors. Numba's own stay scalar, and so several times slower.
+
+Each is good to a few units of rounding, relative to 1 unless it says more, and passes NaN on.
+"""
 
 import math
 
+from . import approximations as fits
 from .jit import inline
-from .simd import Vector, absolute, nearest_integer, polynomial
+from .simd import (
+    Vector,
+    absolute,
+    for_precision,
+    nearest_integer,
+    polynomial,
+    power_of_two,
+    square_root,
+    where_less,
+)
 
-# π in three parts, the first two short enough that their multiples are exact.
-_PI_HIGH, _PI_MIDDLE, _PI_LOW = 3.141592502593994, 1.5099578831723193e-07, 1.0780605716316238e-14
-_SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(11))
-_COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(11))
+_DENSITY_AT_ZERO = 1 / math.sqrt(2 * math.pi)
 
 
 @inline
 def cos_sin(x: Vector) -> tuple[Vector, Vector]:
-    """Cosine and sine, to an absolute error of a few units of rounding for |x| < 10⁸."""
+    """Cosine and sine. Beyond 10⁸ (10⁴ in float32) the error is that of rounding x."""
+    high, middle, low = for_precision(x, fits.PI_64, fits.PI_32)
     half_turns = nearest_integer(x * (1 / math.pi))
-    rest = x - half_turns * _PI_HIGH - half_turns * _PI_MIDDLE - half_turns * _PI_LOW
+    rest = x - half_turns * high - half_turns * middle - half_turns * low
     turns = 0.5 * half_turns
     sign = 1.0 - 4.0 * absolute(turns - nearest_integer(turns))
     square = rest * rest
-    return sign * polynomial(square, _COSINE), sign * rest * polynomial(square, _SINE)
+    cosine = polynomial(square, for_precision(x, fits.COSINE_64, fits.COSINE_32))
+    sine = rest * polynomial(square, for_precision(x, fits.SINE_64, fits.SINE_32))
+    return sign * cosine, sign * sine
+
+
+@inline
+def _split_exponential(x: Vector) -> tuple[Vector, Vector]:
+    """(p, q) with eˣ = p·(1 + q), for moderate x."""
+    n = nearest_integer(x * (1 / math.log(2)))
+    rest = x - n * fits.LOG_TWO[0] - n * fits.LOG_TWO[1]
+    series = polynomial(rest, for_precision(x, fits.EXP_64, fits.EXP_32))
+    return power_of_two(n), rest + rest * rest * series
+
+
+@inline
+def decay(x: Vector) -> Vector:
+    """eˣ for x ≤ 0, with relative accuracy. It is 0 well before products with it go subnormal."""
+    power, rest = _split_exponential(x)
+    return where_less(x, for_precision(x, -300.0, -40.0), 0.0, power + power * rest)
+
+
+@inline
+def tanh(x: Vector) -> Vector:
+    """With relative accuracy."""
+    twice = x + x
+    twice = where_less(twice, -40.0, -40.0, twice)
+    power, rest = _split_exponential(where_less(40.0 - twice, 0.0, 40.0, twice))
+    minus_one = power * rest + (power - 1.0)
+    return minus_one / (minus_one + 2.0)
+
+
+@inline
+def normal(t: Vector) -> tuple[Vector, Vector]:
+    """Φ(t) and φ(t), the standard normal distribution and its density."""
+    bell = decay(-0.5 * t * t)
+    place = 4.0 / (4.0 + absolute(t)) - 0.75
+    tail = bell * polynomial(place, for_precision(t, fits.TAIL_64, fits.TAIL_32))
+    return where_less(t, 0.0, tail, 1.0 - tail), _DENSITY_AT_ZERO * bell
+
+
+@inline
+def centred_normal(t: Vector) -> tuple[Vector, Vector]:
+    """erf(t/√2), with relative accuracy, and its derivative."""
+    below, density = normal(t)
+    near_zero = t * polynomial(t * t, for_precision(t, fits.ERF_64, fits.ERF_32))
+    return where_less(absolute(t), 0.5, near_zero, 2.0 * below - 1.0), 2.0 * density
+
+
+@inline
+def arcsine(x: Vector) -> Vector:
+    """With relative accuracy, for |x| ≤ 1."""
+    size = absolute(x)
+    square = where_less(size, 0.5, x * x, 0.5 - 0.5 * size)
+    series = polynomial(square, for_precision(x, fits.ARCSINE_64, fits.ARCSINE_32))
+    far = math.pi / 2 - 2.0 * square_root(square) * series
+    return where_less(size, 0.5, x * series, where_less(x, 0.0, 0.0 - far, far))

@@ -8,10 +8,11 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+FloatArray = NDArray[Any]  # float64 or float32
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 OPTIONS = {
@@ -39,3 +40,14 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a function into the kernels that call it."""
     return cast(Function, register_jitable(**OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a function once for all the kernels that call it."""
+    return cast(Function, register_jitable(**OPTIONS | {"forceinline": False})(function))
+
+
+def tuple_method(name: str) -> Callable[[Callable[..., Any]], Any]:
+    """Let kernels call a NamedTuple's method. Decorates a chooser from types to the function."""
+    options = {"jit_options": OPTIONS, "strict": False}
+    return cast(Callable[..., Any], overload_method(numba.types.BaseNamedTuple, name, **options))

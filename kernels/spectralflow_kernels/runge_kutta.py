@@ -4,14 +4,10 @@
 Around any other object the same source runs as Python.
 """
 
-import functools
 import math
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from numba import types
-from numba.extending import overload_method
-
-from .jit import OPTIONS, Array, kernel
+from .jit import Array, kernel, tuple_method
 from .simd import BLOCK, absolute, full_like, item, largest, load, store, total, where_less
 
 
@@ -23,19 +19,43 @@ class Dynamics(Protocol):
         """How close the state is to outgrowing its resolution; 0 if it cannot."""
 
 
+class PythonDynamics:
+    """The base of all dynamics that are not compiled."""
+
+    def rate(self, y: Array, out: Array) -> float:
+        raise NotImplementedError
+
+    def tail(self, y: Array) -> float:
+        return 0.0
+
+    def settle(self, y: Array, steps: float, dt: float) -> None:
+        """Learn that `y` follows this many steps, and add the last one's noise and constraints.
+
+        With dt = 0 there was no step, and `y` stays as it is.
+        """
+
+
+class Slack(NamedTuple):
+    """How far the energy may exceed its lowest value so far: the sum of these three."""
+
+    absolute: float
+    of_first: float = 0.0  # a share of the first energy's size
+    of_descent: float = 0.0  # a share of the fall from that to the lowest
+
+
 class Control(NamedTuple):
     """What a step must satisfy."""
 
     adaptive: bool
     rtol: float
     atol: float
-    energy_slack: float  # the energy may exceed its lowest value so far by this much,
-    energy_share: float  # and by this share of that value
+    slack: Slack
     tail_limit: float
+    tail_per_step: float  # the noise that each step's error may add to the tail
 
 
 # The entries of a clock, the array of all the scalars that a run needs to go on.
-TIME, STEP_SIZE, STEPS, REJECTED, LAST_ERROR, LOWEST_ENERGY, PEAK_TAIL = range(7)
+TIME, STEP_SIZE, STEPS, REJECTED, LAST_ERROR, FIRST_ENERGY, LOWEST_ENERGY, PEAK_TAIL = range(8)
 
 # Why `take_steps` returned. After the last three the state is that before the failed step.
 ARRIVED, PAUSED, UNRESOLVED, UNSTABLE, STALLED = range(5)
@@ -43,11 +63,13 @@ ARRIVED, PAUSED, UNRESOLVED, UNSTABLE, STALLED = range(5)
 _SAME_TIME = 4 * 2.0**-52
 
 
-_method_of_named_tuples = functools.partial(
-    overload_method, types.BaseNamedTuple, jit_options=OPTIONS, strict=False
-)
-_method_of_named_tuples("rate")(lambda self, y, out: self.instance_class.rate)
-_method_of_named_tuples("tail")(lambda self, y: self.instance_class.tail)
+def _nothing_to_settle(self: Dynamics, y: Array, steps: float, dt: float) -> None:
+    pass
+
+
+tuple_method("rate")(lambda self, y, out: self.instance_class.rate)
+tuple_method("tail")(lambda self, y: self.instance_class.tail)
+tuple_method("settle")(lambda self, y, steps, dt: _nothing_to_settle)
 
 
 @kernel
@@ -94,7 +116,7 @@ def accept(work: Array) -> None:
 
 @kernel
 def take_steps(
-    dynamics: Dynamics,
+    dynamics: Any,
     tableau: Array,
     error_weights: Array,
     control: Control,
@@ -112,7 +134,9 @@ def take_steps(
     t, dt, steps = float(clock[TIME]), float(clock[STEP_SIZE]), float(clock[STEPS])
     lowest, peak_tail = float(clock[LOWEST_ENERGY]), float(clock[PEAK_TAIL])
     stages, trial = tableau.shape[0], work[work.shape[0] - 1]
-    adaptive, rtol, atol, energy_slack, energy_share, tail_limit = control
+    adaptive, rtol, atol, slack, tail_limit, tail_per_step = control
+    first = float(clock[FIRST_ENERGY])
+    allowed_rise = slack.absolute + slack.of_first * abs(first)
     status = PAUSED
     for _ in range(attempts):
         size = dt
@@ -124,8 +148,11 @@ def take_steps(
             size, end = until - t, until
 
         energy = 0.0
+        dynamics.settle(trial, steps, 0.0)
         for stage in range(stages):
             combine(work, tableau, stage, size)
+            if stage == stages - 1:
+                dynamics.settle(trial, steps + 1, size)
             energy = dynamics.rate(trial, work[stage + 2])
 
         error = 0.0
@@ -138,12 +165,12 @@ def take_steps(
                     status = STALLED
                     break
                 continue
-        ceiling = lowest + energy_slack + energy_share * abs(lowest)
+        ceiling = lowest + allowed_rise + slack.of_descent * (first - lowest)
         if not -math.inf < energy <= ceiling:
             status = UNSTABLE
             break
         tail = dynamics.tail(trial)
-        if not tail <= tail_limit:
+        if not tail <= tail_limit + tail_per_step * steps:
             status = UNRESOLVED
             break
 

@@ -15,6 +15,7 @@ from numba.extending import intrinsic as numba_intrinsic
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 BLOCK = 16
+LINE_BYTES = 64  # a cache line
 
 Vector = Any  # in annotations: a value of `VectorType`, which exists only in compiled code
 
@@ -47,7 +48,7 @@ def _shuffle(builder: Any, value: Any, order: Any, then: Any = None) -> Any:
     return builder.shuffle_vector(value, value if then is None else then, mask)
 
 
-def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
+def broadcast(context: Any, builder: Any, value: Any, source: Any, vector: VectorType) -> Any:
     if isinstance(source, VectorType):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
@@ -55,19 +56,24 @@ def _broadcast(context: Any, builder: Any, value: Any, source: Any, vector: Vect
     return _shuffle(builder, builder.insert_element(empty, scalar, _INDEX(0)), [0] * vector.lanes)
 
 
+def _bits(value: Any) -> int:
+    return 64 if isinstance(value.type.element, ir.DoubleType) else 32
+
+
 def _llvm_function(builder: Any, name: str, value: Any) -> Any:
-    bits = 64 if isinstance(value.type.element, ir.DoubleType) else 32
     function = cgutils.get_or_insert_function(
         builder.module,
         ir.FunctionType(value.type, [value.type]),
-        f"llvm.{name}.v{value.type.count}f{bits}",
+        f"llvm.{name}.v{value.type.count}f{_bits(value)}",
     )
     return builder.call(function, [value])
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any, vector: VectorType) -> Any:
-    array = context.make_array(kinds[0])(context, builder, values[0])
-    index = context.cast(builder, values[1], kinds[1], types.intp)
+def address(
+    context: Any, builder: Any, kind: Any, value: Any, index: Any, vector: VectorType
+) -> Any:
+    """A pointer to a vector within an array, for use in an intrinsic."""
+    array = context.make_array(kind)(context, builder, value)
     if context.enable_boundscheck:
         for lane in (0, vector.lanes - 1):
             cgutils.do_boundscheck(
@@ -83,7 +89,7 @@ def _define_binary(function: Any, build: Callable[..., Any]) -> None:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         left, right = (
-            _broadcast(context, builder, value, kind, signature.return_type)
+            broadcast(context, builder, value, kind, signature.return_type)
             for value, kind in zip(values, signature.args, strict=True)
         )
         return build(builder, left, right)
@@ -106,17 +112,34 @@ _define_arithmetic("mul", "fmul")
 _define_arithmetic("truediv", "fdiv")
 
 
+def _load(array: Any, index: Any, count: Any, lanes_each: int) -> Any:
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    vector = VectorType(array.dtype, count.literal_value * lanes_each)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(address(context, builder, array, *values[:2], vector), align=4)
+
+    return vector(array, types.intp, count), lower
+
+
 @intrinsic
 def load(typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """`lanes` consecutive values of a C-contiguous array, from a flat index."""
-    if not isinstance(lanes, types.IntegerLiteral):
-        return None
-    vector = VectorType(array.dtype, lanes.literal_value)
+    return _load(array, index, lanes, 1)
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, signature.args, values, vector), align=4)
 
-    return vector(array, index, lanes), lower
+@intrinsic
+def load_lines(typing: Any, array: Any, index: Any, lines: Any) -> Any:
+    """As many values as fill `lines` cache lines, whatever the precision."""
+    return _load(array, index, lines, 8 * LINE_BYTES // array.dtype.bitwidth)
+
+
+@intrinsic
+def line_lanes(typing: Any, array: Any) -> Any:
+    """How many of the array's values fill a cache line, as a constant."""
+    lanes = 8 * LINE_BYTES // array.dtype.bitwidth
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes)
 
 
 @intrinsic
@@ -124,10 +147,10 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     """One value from a flat index, without the cost of allowing a negative one."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature.args, values, VectorType(array.dtype, 1))
-        return builder.load(builder.bitcast(address, address.type.pointee.element.as_pointer()))
+        pointer = address(context, builder, array, *values, VectorType(array.dtype, 1))
+        return builder.extract_element(builder.load(pointer, align=4), _INDEX(0))
 
-    return array.dtype(array, index), lower
+    return array.dtype(array, types.intp), lower
 
 
 @intrinsic
@@ -169,10 +192,9 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector into a C-contiguous array, from a flat index."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature.args, values, vector)
-        builder.store(values[2], address, align=4)
+        builder.store(values[2], address(context, builder, array, *values[:2], vector), align=4)
 
-    return types.void(array, index, vector), lower
+    return types.void(array, types.intp, vector), lower
 
 
 @intrinsic
@@ -180,7 +202,7 @@ def full_like(typing: Any, vector: Any, scalar: Any) -> Any:
     """A vector of the same type, with `scalar` in every lane."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _broadcast(context, builder, values[1], scalar, vector)
+        return broadcast(context, builder, values[1], scalar, vector)
 
     return vector(vector, scalar), lower
 
@@ -191,7 +213,7 @@ def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b, c, d = (
-            _broadcast(context, builder, value, kind, left)
+            broadcast(context, builder, value, kind, left)
             for value, kind in zip(values, signature.args, strict=True)
         )
         return builder.select(builder.fcmp_ordered("<", a, b), c, d)
@@ -207,6 +229,34 @@ def absolute(typing: Any, vector: Any) -> Any:
 @intrinsic
 def nearest_integer(typing: Any, vector: Any) -> Any:
     return vector(vector), lambda _, builder, __, v: _llvm_function(builder, "rint", v[0])
+
+
+@intrinsic
+def square_root(typing: Any, vector: Any) -> Any:
+    return vector(vector), lambda _, builder, __, v: _llvm_function(builder, "sqrt", v[0])
+
+
+@intrinsic
+def power_of_two(typing: Any, exponents: Any) -> Any:
+    """2ⁿ for whole numbers n within the normal range."""
+    digits, bias = (52, 1023) if exponents.dtype.bitwidth == 64 else (23, 127)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats = values[0].type
+        integers = ir.VectorType(ir.IntType(_bits(values[0])), floats.count)
+        biased = builder.fadd(values[0], floats([2.0**digits + bias] * floats.count))
+        shifted = builder.shl(builder.bitcast(biased, integers), integers([digits] * floats.count))
+        return builder.bitcast(shifted, floats)
+
+    return exponents(exponents), lower
+
+
+@intrinsic
+def for_precision(typing: Any, vector: Any, double: Any, single: Any) -> Any:
+    """`double` if the vector is float64, and `single` if it is float32."""
+    which = 1 if vector.dtype.bitwidth == 64 else 2
+    chosen = (vector, double, single)[which]
+    return chosen(vector, double, single), lambda _, __, ___, values: values[which]
 
 
 @intrinsic
@@ -282,7 +332,7 @@ def polynomial(typing: Any, vector: Any, coefficients: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         *rest, result = (
-            _broadcast(context, builder, value, coefficients.dtype, vector)
+            broadcast(context, builder, value, coefficients.dtype, vector)
             for value in cgutils.unpack_tuple(builder, values[1])
         )
         for term in reversed(rest):

@@ -10,7 +10,7 @@ import numpy as np
 import pyfftw
 
 from spectralflow_kernels.field import Field
-from spectralflow_kernels.runge_kutta import Dynamics
+from spectralflow_kernels.runge_kutta import Dynamics, PythonDynamics
 from spectralflow_kernels.spectral import spectral_tail
 from spectralflow_kernels.transforms import (
     Grid,
@@ -71,7 +71,7 @@ class _TwoGrids:
 
 
 @dataclass
-class _PythonDynamics:
+class _SplitDynamics(PythonDynamics):
     """`GridDynamics` for a field or a product that is not compiled."""
 
     field: ApplyField
@@ -101,4 +101,4 @@ def fft_dynamics(
         if isinstance(field, Field):
             return GridDynamics(field, grid, tail_first, potential)
         product = partial(grid_rate, grid)
-    return _PythonDynamics(as_function(field), product, (tail_first, last), potential)
+    return _SplitDynamics(as_function(field), product, (tail_first, last), potential)

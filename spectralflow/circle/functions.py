@@ -159,8 +159,12 @@ class PeriodicFunction:
     def slope_jump(self) -> float:
         """The size of the greatest kink, or 0 if the derivative is continuous."""
         slopes = np.diff(self.samples, append=self.samples[0]) * (FINE_GRID / TWO_PI)
-        jump = float(np.abs(slopes - np.roll(slopes, 2)).max())
-        return jump if jump > 1e-3 * np.abs(slopes).max() else 0.0
+        jumps = np.abs(slopes - np.roll(slopes, 2))
+        jump, nearby = (
+            float(jumps.max()),
+            jumps.take(jumps.argmax() + np.array([-9, 9]), mode="wrap"),
+        )
+        return jump if jump > 3 * nearby.max() + 1e-8 * np.abs(slopes).max() else 0.0
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the large cached tables out of a pickle."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from spectralflow_kernels import series
 from spectralflow_kernels.field import Field
-from spectralflow_kernels.runge_kutta import Dynamics
+from spectralflow_kernels.runge_kutta import Dynamics, PythonDynamics, Slack
 
 from ..arrays import Array, aligned_zeros, padded, padded_size
 from ..methods import Particles, SmoothedParticles
@@ -21,12 +21,7 @@ from .state import CircleState
 from .sums import Phases, pass_seconds
 
 
-class _PythonDynamics:
-    def tail(self, y: Array) -> float:
-        return 0.0
-
-
-class _ThreadedSeries(_PythonDynamics):
+class _ThreadedSeries(PythonDynamics):
     """`SeriesDynamics` with its two passes over the particles spread over threads."""
 
     def __init__(self, field: ApplyField, band: int, weights: Array) -> None:
@@ -43,7 +38,7 @@ class _ThreadedSeries(_PythonDynamics):
         return energy
 
 
-class _PopulationPairs(_PythonDynamics):
+class _PopulationPairs(PythonDynamics):
     def __init__(self, risk: PopulationRisk, weights: Array) -> None:
         self._kernel, self._pull, self._weights = risk.kernel, risk.pull, weights
 
@@ -54,7 +49,7 @@ class _PopulationPairs(_PythonDynamics):
         return float((self._weights * (own / 2 - target)).sum())
 
 
-class _EmpiricalPairs(_PythonDynamics):
+class _EmpiricalPairs(PythonDynamics):
     def __init__(self, risk: EmpiricalRisk, weights: Array) -> None:
         self._risk, self._weights = risk, weights
 
@@ -82,7 +77,6 @@ class ParticleSystem(System):
         self._problem, risk = problem, problem.risk
         self._smoothing = method.smoothing if isinstance(method, SmoothedParticles) else None
         self._by_pairs = self._smoothing is None and not risk.profile.smooth
-        self._kink = 0.0
         if self._by_pairs:
             self._prepare_pairs(risk.profile)
         cloud = place_particles(problem, method)
@@ -105,8 +99,7 @@ class ParticleSystem(System):
                 "this kernel or feature is singular or discontinuous, so point particles have no "
                 "velocity; use SmoothedParticles(m, smoothing=h) or Spectral()"
             )
-        self._kink = profile.slope_jump
-        if self._kink:
+        if profile.slope_jump:
             # Away from the kinks the curvature is about slope²/range, or for data slope².
             values = profile.pieces[:, 0]
             slope = float(np.abs(np.diff(values)).max()) * len(values) / TWO_PI
@@ -117,19 +110,20 @@ class ParticleSystem(System):
         cloud = Atoms(y[: len(self._weights)].copy(), self._weights)
         return CircleState(t, self._problem, cloud, smoothing=self._smoothing)
 
-    def energy_slack(self, stepping: Stepping) -> tuple[float, float]:
+    def energy_slack(self, stepping: Stepping) -> Slack:
         risk = self._problem.risk
         slack = rounding_slack(risk, stepping)
-        if not self._by_pairs:
-            return slack, 0.0
-        slack += 1e-11 * risk.scale  # the error of the cubic pieces
-        if not self._kink:
-            return slack, 0.0
-        # Particles chatter across a kink, by a step's length each time.
+        if self._by_pairs:
+            slack += 1e-11 * risk.scale  # the error of the cubic pieces
+        if self.safe_step is None:
+            return Slack(slack)
+        # Particles chatter across a kink. A step that is surely stable is allowed all of that,
+        # and a longer one only while it keeps most of its descent.
+        if (stepping.dt or 0) > self.safe_step:
+            return Slack(slack, of_descent=0.1)
         if isinstance(risk, EmpiricalRisk):
-            return slack, 0.5
-        chatter = (stepping.dt or 1e3 * stepping.rtol / self._kink) * self._kink**2
-        return slack + min(chatter, 0.05 * float(np.ptp(risk.kernel.pieces[:, 0]))), 0.0
+            return Slack(slack, of_first=0.5)
+        return Slack(slack + (stepping.dt or self.safe_step) * risk.kernel.slope_jump**2)
 
     def describe(self) -> dict[str, Any]:
         return {"particles": len(self._weights), "path": "pairs" if self._by_pairs else "banded"}

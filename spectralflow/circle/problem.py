@@ -3,9 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from .functions import PeriodicFunction
+import numpy as np
+
+from ..arrays import Array
+from .functions import TWO_PI, PeriodicFunction
 from .measures import NOTHING, Atoms, Function, Measure, convolve
 from .risks import EmpiricalRisk, PopulationRisk, Risk
+
+MIDPOINTS = TWO_PI * (np.arange(2**16) + 0.5) / 2**16  # these miss a target's usual zeros
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,6 +18,7 @@ class Problem:
     kernel: PeriodicFunction
     feature: PeriodicFunction | None
     target: Measure | None  # None if there is none, or only data
+    target_values: Array | None  # at MIDPOINTS, if a series would lose its smallest to rounding
     initial: Measure
     initial_particles: Atoms | None  # the centres, if `initial` is a smoothed cloud
     risk: Risk

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spectralflow_kernels.field import Field
-from spectralflow_kernels.runge_kutta import Dynamics
+from spectralflow_kernels.runge_kutta import Dynamics, Slack
 from spectralflow_kernels.spectral import BandedDynamics
 
 from ..arrays import Array, aligned_zeros, padded, padded_size
@@ -44,6 +44,11 @@ class SpectralSystem(System):
         self._problem, self._modes = problem, modes
         if modes is None:
             self.tail_limit = min(stepping.rtol + 100 * stepping.atol, TAIL_LIMIT)
+            # Each step's error piles up as noise in the top modes, which refining would only
+            # chase. So keep it far below the limit, and allow for what remains.
+            self.greatest_atol = max(1e-6 * self.tail_limit, 1e-16)
+            if stepping.dt is None:
+                self.tail_per_step = TWO_PI * min(stepping.atol, self.greatest_atol)
         else:
             require_memory(f"{modes:,} modes", 40 * modes, "Use fewer.")
             if modes > 2 * MAX_WAVENUMBER + 1:
@@ -65,10 +70,12 @@ class SpectralSystem(System):
         potential[0] = 0.0
         velocity = np.arange(band + 1, dtype=np.float64) * potential
         reach = last_above(velocity, limit * velocity.max())
-        extent = last_above(np.abs(initial.coefficients), limit / TWO_PI)
+        sizes = np.abs(initial.coefficients)
+        extent = last_above(sizes, limit * sizes[0])
 
         last = fixed or min(max(32, 2 * reach, extent + max(reach, extent // 4)), LAST_AUTOMATIC)
-        if extent > last - last // 8:
+        # A jump has a small tail on enough modes, but its ripples never shrink.
+        if extent > last - last // 8 or sizes[last + 1 :].sum() > TAIL_LIMIT * sizes.sum():
             raise SolveError(f"At t = 0 {self._unresolved('the initial density', last)}")
         if (last_above(potential, limit * potential.max()) if fixed else reach) > last:
             raise SolveError(f"At t = 0 {self._unresolved('the velocity', last)}")
@@ -113,8 +120,8 @@ class SpectralSystem(System):
     def read(self, t: float, y: Array) -> CircleState:
         return CircleState(t, self._problem, self._density(y), tail=self.dynamics.tail(y))
 
-    def energy_slack(self, stepping: Stepping) -> tuple[float, float]:
-        return rounding_slack(self._problem.risk, stepping), 0.0
+    def energy_slack(self, stepping: Stepping) -> Slack:
+        return Slack(rounding_slack(self._problem.risk, stepping))
 
     def describe(self) -> dict[str, Any]:
         path = "banded" if isinstance(self.dynamics, BandedDynamics) else "fft"

@@ -13,7 +13,7 @@ from ..checks import drop_column_axis, real_array
 from ..system import State
 from .functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction
 from .measures import UNIFORM, Atoms, Measure, mean_product
-from .problem import Problem
+from .problem import MIDPOINTS, Problem
 from .sums import wrap
 from .transport import wasserstein
 
@@ -152,11 +152,16 @@ class CircleState(State):
         target = problem.target or (None if problem.data else UNIFORM)
         if not isinstance(target, PeriodicFunction):
             raise AttributeError("relative_entropy needs a target that is a density")
-        size = max(len(part.resolved_values()) for part in (self._density, target))
-        midpoints = TWO_PI * (np.arange(size) + 0.5) / size  # these miss a target's usual zeros
-        own, wanted = np.maximum(self._density(midpoints), 0), target(midpoints)
-        # A series cannot tell values below its rounding from 0.
-        wanted = np.maximum(wanted, 1e-16 * wanted.max() if target.smooth else 0.0)
+        own = self._density(MIDPOINTS)
+        own[own < 1e-14 * own.max()] = 0.0  # a series cannot tell such values from 0
+        wanted = problem.target_values
+        if wanted is None:
+            wanted = np.maximum(target(MIDPOINTS), 1e-16)
+            if own[wanted < 1e-13].sum() > 1e-4 * own.sum():
+                raise ValueError(
+                    "relative_entropy needs the target's logarithm where it is below rounding; "
+                    "give the target as a function"
+                )
         from scipy.special import kl_div
 
         return float(TWO_PI * kl_div(own, wanted).mean())

@@ -47,7 +47,4 @@ def draw_frequency_figure(figure: Figure, flow: sf.KernelFlow, title: str) -> No
     axes = figure.subplot_mosaic("abe;cde", width_ratios=[1, 1, 1.5])
     for name, t in zip("abcd", DECADES, strict=False):
         sf.plot.function(solution, t=t, ax=axes[name])
-        low, high = axes[name].get_ylim()
-        axes[name].set_ylim(low, high + 0.25 * (high - low))
-        axes[name].legend(ncols=2, loc="upper center", fontsize="small")
     sf.plot.frequency_principle(solution, ax=axes["e"])

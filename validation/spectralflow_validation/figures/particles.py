@@ -17,7 +17,7 @@ def draw(figure: Figure) -> None:
         gaps = sf.compare(grid, cloud).function
         right.loglog(times[1:], gaps[1:], marker=marker, markersize=4, label=f"$m$ = {m}")
     sf.plot.particles(cloud, over=grid, ax=left)
-    left.set(title="Particles over the spectral density", ylim=(0, 0.4))
+    left.set(title="Particles over the spectral density")
     right.set(
         xlabel="$t$", ylabel="root-mean-square gap in $f$", title="Gap to the spectral solution"
     )

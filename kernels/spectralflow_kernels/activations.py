@@ -1,0 +1,196 @@
+"""Activations, each averaged over a normal perturbation of its argument: E σ(z + ξ).
+
+An activation is a NamedTuple, so that kernels are compiled and cached for its type. It has
+
+- `evaluate(z, first, second)`, which gives the value and the derivative;
+- `prepare(variance)`, which turns the variance of ξ into those two constants. Without it,
+  both are the variance.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from . import approximations as fits
+from .elementary import arcsine, centred_normal, cos_sin, decay, normal, tanh
+from .jit import FloatArray, inline, kernel, tuple_method
+from .simd import (
+    Vector,
+    absolute,
+    for_precision,
+    full_like,
+    line_lanes,
+    load_lines,
+    square_root,
+    store,
+    where_less,
+)
+
+Pair = tuple[Vector, Vector]
+
+
+def _variance_twice(self: Any, variance: Vector) -> Pair:
+    return variance, variance
+
+
+tuple_method("evaluate")(lambda self, z, first, second: self.instance_class.evaluate)
+tuple_method("prepare")(
+    lambda self, variance: getattr(self.instance_class, "prepare", _variance_twice)
+)
+
+
+class Identity(NamedTuple):
+    """Leaves the argument for Python to activate."""
+
+    variance: float = 0.0  # of the activation's own smoothing, which adds to the particles'
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        return z, full_like(z, 1.0)
+
+
+class Relu(NamedTuple):
+    """Never smoothed. Its derivative at 0 is 0."""
+
+    variance: float = 0.0
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        return where_less(z, 0.0, 0.0, z), where_less(0.0 - z, 0.0, 1.0, 0.0)
+
+
+class SmoothRelu(NamedTuple):
+    """z·Φ(z/s) + s·φ(z/s), the paper's (85)."""
+
+    variance: float = 0.0
+
+    def prepare(self, variance: Vector) -> Pair:
+        width = square_root(variance)
+        return where_less(width, 1e-30, 1e30, 1.0 / width), width
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        below, density = normal(z * first)
+        return z * below + second * density, below
+
+
+class Tanh(NamedTuple):
+    """Never smoothed."""
+
+    variance: float = 0.0
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        value = tanh(z)
+        return value, 1.0 - value * value
+
+
+@inline
+def _smooth_tanh(z: Vector, variance: Vector) -> Pair:
+    """tanh is a mixture of error functions, and each of those smooths in closed form."""
+    variances = for_precision(z, fits.TANH_VARIANCES_64, fits.TANH_VARIANCES_32)
+    weights = for_precision(z, fits.TANH_WEIGHTS_64, fits.TANH_WEIGHTS_32)
+    value = slope = full_like(z, 0.0)
+    for j in range(len(weights)):
+        inverse = 1.0 / square_root(variance + variances[j])
+        below, density = normal(z * inverse)
+        value += weights[j] * (below - 0.5)
+        slope += weights[j] * inverse * density
+    return 2.0 * value, 2.0 * slope
+
+
+class SmoothTanh(NamedTuple):
+    variance: float = 0.0
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        return _smooth_tanh(z, first)
+
+
+class Sigmoid(NamedTuple):
+    """Never smoothed."""
+
+    variance: float = 0.0
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        small = decay(0.0 - absolute(z))
+        upper = 1.0 / (1.0 + small)
+        return where_less(z, 0.0, small * upper, upper), small * upper * upper
+
+
+class SmoothSigmoid(NamedTuple):
+    variance: float = 0.0
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        value, slope = _smooth_tanh(0.5 * z, 0.25 * first)
+        return 0.5 + 0.5 * value, 0.25 * slope
+
+
+class Erf(NamedTuple):
+    """erf(z/√2)."""
+
+    variance: float = 0.0
+
+    def prepare(self, variance: Vector) -> Pair:
+        return 1.0 / square_root(1.0 + variance), variance
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        value, slope = centred_normal(z * first)
+        return value, slope * first
+
+
+class Gelu(NamedTuple):
+    """z·Φ(z)."""
+
+    variance: float = 0.0
+
+    def prepare(self, variance: Vector) -> Pair:
+        inverse = 1.0 / square_root(1.0 + variance)
+        return inverse, variance * inverse
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        t = z * first
+        below, density = normal(t)
+        return z * below + second * density, below + first * first * t * density
+
+
+@inline
+def _within_one(x: Vector) -> Vector:
+    return where_less(x, -1.0, -1.0, where_less(1.0 - x, 0.0, 1.0, x))
+
+
+class Cos(NamedTuple):
+    variance: float = 0.0
+
+    def prepare(self, variance: Vector) -> Pair:
+        damping = decay(-0.5 * variance)
+        return damping, 0.0 - damping
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        cosine, sine = cos_sin(z)  # which can leave [−1, 1] once z is too large to have a phase
+        return first * _within_one(cosine), second * _within_one(sine)
+
+
+class ReluOverlap(NamedTuple):
+    """E relu(u·x)·relu(v·x) for standard normal x and unit vectors with u·v = z."""
+
+    variance: float = 0.0
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        z = _within_one(z)
+        slope = 0.25 + arcsine(z) * (0.5 / math.pi)
+        return square_root((1.0 - z) * (1.0 + z)) * (0.5 / math.pi) + z * slope, slope
+
+
+class ErfOverlap(NamedTuple):
+    """The same for `Erf`, with z = u·v/√((1 + ‖u‖²)(1 + ‖v‖²)): Saad and Solla's formula."""
+
+    variance: float = 0.0
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        z = _within_one(z)
+        return arcsine(z) * (2 / math.pi), (2 / math.pi) / square_root((1.0 - z) * (1.0 + z))
+
+
+@kernel
+def activate(activation: Any, z: FloatArray, variance: FloatArray, slopes: FloatArray) -> None:
+    """Replace z by its activation. The arrays are padded to whole pairs of cache lines."""
+    for i in range(0, z.size, 2 * line_lanes(z)):
+        first, second = activation.prepare(load_lines(variance, i, 2) + activation.variance)
+        value, slope = activation.evaluate(load_lines(z, i, 2), first, second)
+        store(z, i, value)
+        store(slopes, i, slope)
