@@ -3,10 +3,13 @@
 import sys
 
 import circle
+import networks
 from timing import HEADER
 
 if __name__ == "__main__":
-    benchmarks = {benchmark.__name__: benchmark for benchmark in circle.BENCHMARKS}
+    benchmarks = {
+        benchmark.__name__: benchmark for benchmark in circle.BENCHMARKS + networks.BENCHMARKS
+    }
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(benchmarks)}")
     print(HEADER)

@@ -33,6 +33,7 @@ def _duration(seconds: float) -> str:
 
 
 def seconds(job: Job) -> float:
+    time.sleep(0.1)  # until the last job's threads have stopped spinning
     started = time.perf_counter()
     job()
     return time.perf_counter() - started

@@ -4,33 +4,48 @@ State the flow once, choose a discretisation, and get the same kind of solution 
 """
 
 from . import plot
+from .activations import Activation, SmoothedReLU
 from .comparison import Comparison, compare
-from .data import Data, Samples
+from .data import Data, Samples, Stream
 from .domains import Torus
 from .errors import Interrupted, SolveError
 from .interactions import Feature, GaussianFeature, GaussianKernel, Kernel, RidgeFeature
 from .kernel_flow import KernelFlow
+from .losses import Loss
 from .methods import Particles, SmoothedParticles, Spectral
+from .network.models import IntegralTransform, Neuron, RandomFeatures, TwoLayer
+from .network.teacher import Teacher
+from .network_flow import NetworkFlow
 from .solution import Solution
 from .solving import resume, solve
 
 __all__ = [
+    "Activation",
     "Comparison",
     "Data",
     "Feature",
     "GaussianFeature",
     "GaussianKernel",
+    "IntegralTransform",
     "Interrupted",
     "Kernel",
     "KernelFlow",
+    "Loss",
+    "NetworkFlow",
+    "Neuron",
     "Particles",
+    "RandomFeatures",
     "RidgeFeature",
     "Samples",
     "SmoothedParticles",
+    "SmoothedReLU",
     "Solution",
     "SolveError",
     "Spectral",
+    "Stream",
+    "Teacher",
     "Torus",
+    "TwoLayer",
     "compare",
     "plot",
     "resume",

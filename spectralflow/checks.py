@@ -94,16 +94,16 @@ def real_vector(name: str, values: ArrayLike) -> Array:
 
 def check_derivative(name: str, along: Callable[[float], Array], claimed: Array) -> None:
     """Hold derivatives to central differences. A few may miss, by falling on a kink."""
-    measured = (along(1e-4) - along(-1e-4)) / 2e-4
-    if not np.isfinite(measured + claimed).all():
-        raise ValueError(f"{name}, or its function, is NaN or infinite at ordinary arguments")
-    misses = np.abs(measured - claimed) > 0.01 * max(np.abs(measured).max(), np.abs(claimed).max())
-    if misses.mean() > 0.1:
-        worst = np.unravel_index(np.abs(measured - claimed).argmax(), misses.shape)
-        raise ValueError(
-            f"{name} does not match its function: it gives {claimed[worst]:.4g} where finite "
-            f"differences give {measured[worst]:.4g}"
-        )
+    for step in 1e-7, 1e-3, 1e-5:  # for functions that are steep, in single precision, or usual
+        measured = (along(step) - along(-step)) / (2 * step)
+        if not np.isfinite(gaps := np.abs(measured - claimed)).all():
+            raise ValueError(f"{name}, or its function, is NaN or infinite at ordinary arguments")
+        if np.mean(gaps > 1e-3 * np.abs(claimed).max() + 1e-9) <= 0.1:
+            return
+    raise ValueError(
+        f"{name} does not match its function: it gives {claimed.flat[gaps.argmax()]:.4g} where "
+        f"finite differences give {measured.flat[gaps.argmax()]:.4g}"
+    )
 
 
 class UserFunction:

@@ -54,10 +54,14 @@ def _take_steps(dynamics: rk.Dynamics, *arguments: Any) -> int:
 class Integrator:
     """Moves cursors along one flow. Where it pauses has no effect on the trajectory."""
 
-    def __init__(self, flow: Flow, method: Method, stepping: Stepping, level: int = 0) -> None:
+    def __init__(
+        self, flow: Flow, method: Method, stepping: Stepping, t_end: float, level: int = 0
+    ) -> None:
         self.flow, self.method, self.stepping = flow, method, stepping
         self.scheme = SCHEMES[stepping.stepper]
+        self.t_end = t_end
         self._burst = 1
+        self._mark: Cursor | None = None  # where error control's pace is measured from
         self._load(level)
 
     def _load(self, level: int) -> None:
@@ -114,7 +118,7 @@ class Integrator:
 
         With `land` the final one is at `until` itself. None goes past step number `last_step`.
         """
-        mark = cursor
+        mark = self._mark or cursor
         while cursor.steps < last_step:
             system = self.system(cursor)
             attempts = int(min(self._burst, last_step - cursor.steps))
@@ -123,15 +127,17 @@ class Integrator:
                 attempts = min(attempts, mark.attempts + _PACE_WINDOW - cursor.attempts)
             cursor, status = self._run_burst(cursor, until, land, attempts)
             yield cursor
+            if watch_pace and cursor.attempts >= mark.attempts + _PACE_WINDOW:
+                self._check_pace(mark, cursor)
+                mark = cursor
+            if not land:
+                self._mark = mark
             if status == rk.ARRIVED:
                 return
             if status == rk.UNRESOLVED:
                 cursor = self._refined(cursor)
             elif status != rk.PAUSED:
                 raise self._failure(status, cursor)
-            if watch_pace and cursor.attempts >= mark.attempts + _PACE_WINDOW:
-                self._check_pace(mark, cursor, until)
-                mark = cursor
 
     def _run_burst(
         self, cursor: Cursor, until: float, land: bool, attempts: int
@@ -161,12 +167,12 @@ class Integrator:
         self._load(cursor.level + 1)
         return self._cursor_at(y, cursor.clock)
 
-    def _check_pace(self, mark: Cursor, cursor: Cursor, until: float) -> None:
+    def _check_pace(self, mark: Cursor, cursor: Cursor) -> None:
         """Fail if steps are often rejected or far shorter than a stable one, with many to go."""
         mean_step = (cursor.t - mark.t) / _PACE_WINDOW
         struggling = 8 * (cursor.steps - mark.steps) < 7 * _PACE_WINDOW
         tiny = 4 * mean_step < (self._system.safe_step or 0)
-        if (struggling or tiny) and 2000 * mean_step < until - cursor.t:
+        if (struggling or tiny) and 2000 * mean_step < self.t_end - cursor.t:
             raise self._failure(rk.STALLED, cursor)
 
     def _failure(self, status: int, cursor: Cursor) -> SolveError:

@@ -12,7 +12,7 @@ from .arrays import Array
 from .checks import UserFunction, number, real_vector, whole_number
 from .circle import sampling
 from .circle.functions import TWO_PI, PeriodicFunction
-from .circle.measures import NOTHING, UNIFORM, Atoms, Measure, convolve
+from .circle.measures import NOTHING, UNIFORM, Atoms, Measure, convolve, mass, with_mass
 from .circle.particle_system import ParticleSystem
 from .circle.problem import MIDPOINTS, Problem
 from .circle.risks import EmpiricalRisk, PopulationRisk, Risk
@@ -22,6 +22,7 @@ from .circle.sums import wrap
 from .data import Data, Samples
 from .domains import Torus
 from .interactions import Kernel
+from .losses import LOSSES
 from .methods import Method, Spectral
 from .solution import Solution
 from .system import Flow, Stepping, System
@@ -42,6 +43,7 @@ class KernelFlow(Flow):
         domain: `Torus(1)`, the default. It must be given with `Samples`, which then wrap.
         inputs: The points xᵢ of the empirical kernel (152). The risk is then the mean over them
             alone, and `test_risk` is that over the circle.
+        reaction: Adds −reaction·ρ·K∗(ρ − ρ*) to ∂ρ/∂t. Mass is then free, and need not be 1.
 
     Functions are sampled here, once, so later changes to what they refer to have no effect.
     """
@@ -54,6 +56,7 @@ class KernelFlow(Flow):
         *,
         domain: Torus | None = None,
         inputs: ArrayLike | None = None,
+        reaction: float = 0.0,
     ) -> None:
         if not isinstance(kernel, Kernel):
             raise TypeError(
@@ -65,10 +68,15 @@ class KernelFlow(Flow):
         if domain is None and (isinstance(target, Samples) or isinstance(initial, Samples)):
             raise ValueError("Samples need a domain: pass domain=sf.Torus(1) to wrap them mod 2π")
         self.kernel, self.domain = kernel, domain or Torus(1)
+        self.reaction = number("reaction", reaction, at_least=0)
 
         profile, feature = kernel.on_circle()
-        goal = None if target is None or isinstance(target, Data) else _measure("target", target)
-        start = UNIFORM if initial is None else _measure("initial", initial)
+        goal = (
+            None
+            if target is None or isinstance(target, Data)
+            else _measure("target", target, self.reaction > 0)
+        )
+        start = UNIFORM if initial is None else _measure("initial", initial, self.reaction > 0)
         held = initial._held if isinstance(initial, CircleState) else start
         population = PopulationRisk(profile, goal or NOTHING)
         risk: Risk = population
@@ -83,10 +91,13 @@ class KernelFlow(Flow):
             initial_particles=held if isinstance(held, Atoms) else None,
             risk=risk,
             test_risk=None if inputs is None else population,
+            reaction=self.reaction,
         )
         self.data = target if isinstance(target, Data) else None
 
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
+        if stepping.batch or stepping.stepper == "adam" or stepping.dtype != np.float64:
+            raise ValueError('batch, stepper="adam" and dtype=float32 are for a NetworkFlow only')
         if isinstance(method, Spectral):
             return SpectralSystem(self._problem, method.modes, stepping, level)
         return ParticleSystem(self._problem, method)
@@ -104,12 +115,14 @@ class KernelFlow(Flow):
         return at_points("w", w, self._problem.target)
 
     def decay_rates(self, k: ArrayLike) -> Any:
-        """λₖ = k²·K̂(k), at which a small error in mode k decays about the uniform density.
+        """λₖ = (k² + reaction)·K̂(k): how a small error in mode k decays about the uniform density.
 
         A negative rate means that the mode grows: the uniform density is then unstable.
         """
         kernel = self._problem.kernel
-        return at_wavenumbers(k, lambda band: np.arange(band + 1) ** 2 * kernel.modes(band)).real
+        return at_wavenumbers(k, kernel.modes).real * (
+            np.square(np.asarray(k, float)) + self.reaction
+        )
 
     def perturbed(self, size: float = 1e-3, *, seed: int = 0) -> "KernelFlow":
         """This flow with its initial density times 1 + noise, to leave an unstable rest.
@@ -128,8 +141,8 @@ class KernelFlow(Flow):
         def product(w: Array) -> Array:
             return initial(w) * (1 + scale * noise(w))
 
-        density = sampling.normalised(
-            sampling.periodic_function(UserFunction("initial", product), 0)
+        density = with_mass(
+            sampling.periodic_function(UserFunction("initial", product), 0), mass(initial)
         )
         flow = copy.copy(self)
         flow._problem = dataclasses.replace(self._problem, initial=density, initial_particles=None)
@@ -145,7 +158,25 @@ def _angles(name: str, points: Array) -> Array:
     return wrap(points)
 
 
-def _measure(name: str, given: DensityLike) -> Measure:
+def _measure(name: str, given: DensityLike, any_mass: bool) -> Measure:
+    measure = _as_given(name, given)
+    total = mass(measure)
+    tolerance = 1e-6  # admits single-precision input
+    if isinstance(measure, PeriodicFunction) and not measure.smooth:
+        # Each jump leaves the sampled mass uncertain by one cell.
+        tolerance += min(0.01, TWO_PI * float(np.abs(np.diff(measure.samples)).mean()))
+    if not total > 0:
+        raise ValueError(f"{name} must have positive mass, not {total:g}")
+    if any_mass or total == 1:
+        return measure
+    if abs(total - 1) > tolerance:
+        raise ValueError(
+            f"{name} must have mass 1 unless reaction is on, not {total:.9g}; divide it by that"
+        )
+    return with_mass(measure, 1.0)
+
+
+def _as_given(name: str, given: DensityLike) -> Measure:
     if isinstance(given, CircleState):
         return given._measure
     if isinstance(given, Samples):
@@ -176,6 +207,10 @@ def _empirical_risk(
             "a plain, scaled or summed kernel has none"
         )
     if isinstance(target, Data):
+        if target.loss is not LOSSES["squared"]:
+            raise ValueError(
+                f"a KernelFlow has the squared loss only; for {target.loss!r} use NetworkFlow"
+            )
         if inputs is not None:
             raise ValueError("a Data target has its own x; leave inputs out")
         if target.y.ndim != 1:

@@ -38,10 +38,19 @@ def _require_solution(solution: Solution) -> None:
         raise ValueError("this solution has no saved state to plot")
 
 
+def _require_circle(solution: Solution) -> None:
+    if not isinstance(
+        solution[0] if isinstance(solution, Solution) and solution else solution,
+        CircleState | Solution,
+    ):
+        raise TypeError("this plot is for the solution of a KernelFlow; a network has sf.plot.risk")
+    _require_solution(solution)
+
+
 def _states(shown: Solution | CircleState, t: ArrayLike | None) -> list[CircleState]:
     if isinstance(shown, CircleState):
         return [shown]
-    _require_solution(shown)
+    _require_circle(shown)
     if t is not None:
         return [shown.at(time) for time in real_vector("t", t)]
     picks = np.linspace(len(shown) > _MOST_CURVES, len(shown) - 1, _MOST_CURVES).astype(int)
@@ -176,7 +185,7 @@ def frequency_principle(
     By default `k` is the frequencies with the greatest first errors: up to six, down to 1 % of
     the greatest. The lines come in pairs, measured then predicted.
     """
-    _require_solution(solution)
+    _require_circle(solution)
     if k is None:
         candidates = np.arange(1, 257)
         if (data := solution[0]._problem.data) is not None:
@@ -195,7 +204,7 @@ def frequency_principle(
             "has no relative error; pass other frequencies as k"
         )
     errors = errors / errors[0]
-    rates: Array = solution.flow.decay_rates(k)  # type: ignore[attr-defined]
+    rates = solution.flow.decay_rates(k)  # type: ignore[attr-defined]
     ax, lines = _axes(ax), []
     dense = np.union1d(np.linspace(t[0], t[-1], 200), t[0] + np.ptp(t) * np.logspace(-5, 0, 200))
     dense = dense[dense >= t[min(1, len(t) - 1)]] if len(t) >= 20 else dense

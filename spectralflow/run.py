@@ -8,7 +8,7 @@ from typing import Any
 from spectralflow_kernels import runge_kutta as rk
 
 from .arrays import Array
-from .errors import Interrupted, SolveError
+from .errors import Interrupted
 from .integrator import Cursor, Integrator
 from .progress import Progress
 from .solution import SAME_TIME, Checkpoint, Solution
@@ -33,7 +33,8 @@ class Run:
         self._reached = max([cursor.t, *(state.t for state in self._states[-1:])])
         self._latest = cursor  # the furthest point, which may be a side step
 
-    def finish(self, t_end: float, times: Array, show_progress: bool | None) -> Solution:
+    def finish(self, times: Array, show_progress: bool | None) -> Solution:
+        t_end = self._integrator.t_end
         progress = Progress(t_end, show_progress)
         try:
             for t in times.tolist():
@@ -46,8 +47,8 @@ class Run:
             if self._reached < t_end and not self._go_to(t_end, progress):
                 return self._stopped("callback")
             return self._solution(None)
-        except SolveError as error:
-            error.solution = self._solution("failure")
+        except Exception as error:  # a user's function may fail part-way too
+            error.solution = self._solution("failure")  # type: ignore[attr-defined]
             raise
         except KeyboardInterrupt:
             solution = self._stopped("interrupt")

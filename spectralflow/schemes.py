@@ -44,3 +44,4 @@ SCHEMES = {
     ),
 }
 # fmt: on
+SCHEMES["adam"] = SCHEMES["euler"]  # on a state that includes the moments

@@ -1,12 +1,13 @@
 """`solve` and `resume`: checking their arguments and starting a run."""
 
 import copy
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .arrays import Array
-from .checks import number, real_vector, require_memory
+from .checks import number, real_vector, require_memory, whole_number
 from .errors import SolveError
 from .integrator import Cursor, Integrator
 from .methods import Method
@@ -16,6 +17,11 @@ from .solution import SAME_TIME, Solution, matching
 from .system import Flow, Stepping
 
 _STATE_OVERHEAD = 100  # a saved state's Python objects, in floats
+# The usual rtol and atol, and the least rtol.
+_TOLERANCES: dict[np.dtype[Any], tuple[float, float, float]] = {
+    np.dtype(np.float64): (1e-9, 1e-12, 1e-15),
+    np.dtype(np.float32): (1e-4, 1e-6, 1e-6),
+}
 
 
 def solve(
@@ -26,8 +32,10 @@ def solve(
     dt: float | None = None,
     stepper: str = "auto",
     save_at: ArrayLike | None = None,
-    rtol: float = 1e-9,
-    atol: float = 1e-12,
+    batch: int | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    dtype: DTypeLike = np.float64,
     progress: bool | None = None,
     callback: Callback | None = None,
 ) -> Solution:
@@ -35,11 +43,15 @@ def solve(
 
     Args:
         dt: A fixed step. Without it the steps are chosen by error control.
-        stepper: "rk4", "euler" or "tsit5". "auto" is "rk4" with `dt` and "tsit5" without.
+        stepper: "rk4", "euler", "tsit5" or, for networks, "adam", whose learning rate is `dt`.
+            "auto" is "euler" with noise or batches, else "rk4" with `dt` and "tsit5" without.
         save_at: Increasing times to save, which never change the trajectory. By default 0 and
             41 log-spaced times from t_end/10⁴ to `t_end`.
+        batch: The samples in each step's mini-batch. By default all, or 100 from a `Stream`.
+        dtype: float64, or for networks float32.
         rtol, atol: Error control keeps each component's error per step below
             atol + rtol·|component|. They also set the resolution of `Spectral()`.
+            By default 1e-9 and 1e-12, or in float32 1e-4 and 1e-6.
         progress: Whether long runs show a bar. By default they do in a terminal or a notebook.
         callback: Called with the state at each saved time, and in between each time the step
             count has grown by about 5 %. A true result stops the run there.
@@ -49,23 +61,25 @@ def solve(
         Interrupted: On Ctrl-C; its `solution` has the part done.
     """
     if not isinstance(flow, Flow):
-        raise TypeError(f"flow must be a flow such as sf.KernelFlow(...), not {flow!r}")
+        raise TypeError(
+            f"flow must be a flow such as sf.KernelFlow or sf.NetworkFlow, not {flow!r}"
+        )
     if not isinstance(method, Method):
         raise TypeError(
             f"method must be sf.Spectral(), sf.Particles(m) or sf.SmoothedParticles(m, "
             f"smoothing=h), not {method!r}"
         )
     t_end = number("t_end", t_end, at_least=0)
-    stepping = _stepping(stepper, dt, rtol, atol)
+    stepping = _stepping(flow, stepper, dt, rtol, atol, batch, dtype)
     times = _default_times(t_end) if save_at is None else _given_times(save_at, t_end)
     try:
-        integrator = Integrator(flow, copy.copy(method), stepping)
+        integrator = Integrator(flow, copy.copy(method), stepping, t_end)
         cursor = integrator.begin()
     except SolveError as error:
         error.solution = Solution(flow, method, [], {"stopped": "failure"}, None)
         raise
     _check_run(cursor, stepping, t_end, times, callback)
-    return Run(integrator, cursor, callback).finish(t_end, times, progress)
+    return Run(integrator, cursor, callback).finish(times, progress)
 
 
 def resume(
@@ -97,22 +111,40 @@ def resume(
         )
     cursor = checkpoint.cursor
     _check_run(cursor, checkpoint.stepping, t_end, times, callback)
-    integrator = Integrator(solution.flow, solution.method, checkpoint.stepping, cursor.level)
-    return Run(integrator, cursor, callback, solution).finish(t_end, times, progress)
+    integrator = Integrator(
+        solution.flow, solution.method, checkpoint.stepping, t_end, cursor.level
+    )
+    return Run(integrator, cursor, callback, solution).finish(times, progress)
 
 
-def _stepping(stepper: str, dt: float | None, rtol: float, atol: float) -> Stepping:
+def _stepping(
+    flow: Flow,
+    stepper: str,
+    dt: float | None,
+    rtol: float | None,
+    atol: float | None,
+    batch: int | None,
+    dtype: DTypeLike,
+) -> Stepping:
+    is_random = flow.is_random or batch is not None
     if stepper == "auto":
-        stepper = "tsit5" if dt is None else "rk4"
+        stepper = "euler" if is_random else "tsit5" if dt is None else "rk4"
     if stepper not in SCHEMES:
         raise ValueError(f"stepper must be one of {['auto', *SCHEMES]}, not {stepper!r}")
+    if dt is None and is_random:
+        raise ValueError("error control means nothing with noise or batches; give a dt")
     if dt is None and not SCHEMES[stepper].error_weights.size:
         raise ValueError(f"stepper={stepper!r} has no error control; give it a dt")
+    if (precision := np.dtype(dtype)) not in _TOLERANCES:
+        raise ValueError(f"dtype must be float64 or float32, not {precision}")
+    usual_rtol, usual_atol, least_rtol = _TOLERANCES[precision]
     return Stepping(
         stepper,
         None if dt is None else number("dt", dt, above=0),
-        number("rtol", rtol, at_least=1e-15),
-        number("atol", atol, above=0),
+        usual_rtol if rtol is None else number("rtol", rtol, at_least=least_rtol),
+        usual_atol if atol is None else number("atol", atol, above=0),
+        None if batch is None else whole_number("batch", batch, at_least=1),
+        precision,
     )
 
 
@@ -142,5 +174,5 @@ def _check_run(
         raise TypeError(f"callback must be a function of a state, not {callback!r}")
     if stepping.dt and t_end > 1e14 * stepping.dt:
         raise ValueError(f"dt={stepping.dt:g} would take over 1e14 steps to t_end = {t_end:g}")
-    floats = len(times) * (cursor.rows.shape[1] + _STATE_OVERHEAD)
+    floats = len(times) * (cursor.rows[0].nbytes / 8 + _STATE_OVERHEAD)
     require_memory(f"saving {len(times):,} states", floats, "Give fewer times in save_at.")

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from spectralflow_kernels.runge_kutta import Dynamics, Slack
 
 from .arrays import Array
@@ -19,6 +21,8 @@ class Stepping:
     dt: float | None
     rtol: float
     atol: float
+    batch: int | None
+    dtype: np.dtype[Any]
 
 
 class State(ABC):
@@ -29,6 +33,13 @@ class State(ABC):
     @property
     @abstractmethod
     def risk(self) -> float: ...
+
+    @abstractmethod
+    def _distances(self, other: Any) -> tuple[float, float]:
+        """The root-mean-square gap between the functions, and W₂ between the measures."""
+
+    def __repr__(self) -> str:
+        return f"State(t={self.t:g}, risk={self.risk:.4g})"
 
 
 class System(ABC):
@@ -61,6 +72,8 @@ class System(ABC):
 
 class Flow(ABC):
     """The mathematics of a gradient flow, with no grid, particle count or step."""
+
+    is_random = False  # whether it has noise or fresh samples, even with no `batch`
 
     @abstractmethod
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:

@@ -128,9 +128,9 @@ def test_a_collapsing_density_fails_with_the_good_part(modes, message):
     assert caught.value.solution.min_density.min() > 0
 
 
-@pytest.mark.parametrize("modes", [None, 101, 10_001])
+@pytest.mark.parametrize("modes", [None, 101, 1001])
 @pytest.mark.parametrize(
-    "initial", [box, box(even_grid(500)) / box(even_grid(500)).mean() / TWO_PI]
+    "initial", [box, box(even_grid(5000)) / box(even_grid(5000)).mean() / TWO_PI]
 )
 def test_a_box_is_refused(modes, initial):
     with pytest.raises(sf.SolveError, match=r"initial density.*Particles") as caught:

@@ -62,24 +62,42 @@ def descend(potential: Array, band: int) -> None:
 
 
 class SeriesDynamics(NamedTuple):
-    """Particles in a potential with wavenumbers up to `band` only."""
+    """Particles in a potential with wavenumbers up to `band` only.
+
+    The state is their angles, followed under a reaction by the factors that their weights grew by.
+    """
 
     field: Field
+    reaction: float
     band: int
     weights: Array
-    cosines: Array  # scratch, as are the rest
+    grown: Array  # scratch, as are the rest
+    cosines: Array
     sines: Array
     partial: Array
     density: Array
     potential: Array
 
     def rate(self, y: Array, out: Array) -> float:
-        field, potential = self.field, self.potential
-        phases(y, self.cosines, self.sines)
-        fourier_sums(self.cosines, self.sines, self.weights, self.partial, self.density)
+        field, potential, weights, size = (
+            self.field,
+            self.potential,
+            self.weights,
+            self.weights.size,
+        )
+        if self.reaction > 0:
+            for i in range(0, size, BLOCK):
+                store(self.grown, i, load(weights, i, BLOCK) * load(y, size + i, BLOCK))
+            weights = self.grown
+        phases(y[:size], self.cosines, self.sines)
+        fourier_sums(self.cosines, self.sines, weights, self.partial, self.density)
         energy = apply_field(field.diagonal, field.matrix, field.offset, self.density, potential)
+        if self.reaction > 0:
+            sum_series(potential, self.band, self.cosines, self.sines, out[size:])
+            for i in range(size, 2 * size, BLOCK):
+                store(out, i, -self.reaction * load(out, i, BLOCK) * load(y, i, BLOCK))
         descend(potential, self.band)
-        sum_series(potential, self.band, self.cosines, self.sines, out)
+        sum_series(potential, self.band, self.cosines, self.sines, out[:size])
         return energy
 
     def tail(self, y: Array) -> float:

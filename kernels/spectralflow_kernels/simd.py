@@ -118,7 +118,7 @@ def _load(array: Any, index: Any, count: Any, lanes_each: int) -> Any:
     vector = VectorType(array.dtype, count.literal_value * lanes_each)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(address(context, builder, array, *values[:2], vector), align=4)
+        return builder.load(address(context, builder, array, values[0], values[1], vector), align=4)
 
     return vector(array, types.intp, count), lower
 
@@ -147,7 +147,7 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     """One value from a flat index, without the cost of allowing a negative one."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = address(context, builder, array, *values, VectorType(array.dtype, 1))
+        pointer = address(context, builder, array, values[0], values[1], VectorType(array.dtype, 1))
         return builder.extract_element(builder.load(pointer, align=4), _INDEX(0))
 
     return array.dtype(array, types.intp), lower
@@ -192,7 +192,9 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
     """Write a vector into a C-contiguous array, from a flat index."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], address(context, builder, array, *values[:2], vector), align=4)
+        builder.store(
+            values[2], address(context, builder, array, values[0], values[1], vector), align=4
+        )
 
     return types.void(array, types.intp, vector), lower
 

@@ -1,4 +1,4 @@
-"""The Galerkin right-hand side ∂(ρ ∂V)/∂w, by a short convolution.
+"""The Galerkin right-hand side ∂(ρ ∂V)/∂w − reaction·ρV, by a short convolution.
 
 A state holds ρ̂(0), …, ρ̂(K). `rotation` holds (−k, k) for each of them, and zeros as padding.
 """
@@ -7,9 +7,10 @@ import math
 from typing import NamedTuple
 
 from .field import Field, apply_field
-from .jit import Array, kernel
+from .jit import Array, inline, kernel
 from .simd import (
     BLOCK,
+    Vector,
     absolute,
     conjugate,
     full_like,
@@ -25,6 +26,11 @@ NEGLIGIBLE = 1e-140
 _LANES = BLOCK // 2  # a whole block's sums would not fit in AVX2's registers
 
 
+@inline
+def times_i(pairs: Vector) -> Vector:
+    return swap_pairs(conjugate(pairs))
+
+
 @kernel
 def spectral_tail(y: Array, first: int, last: int) -> float:
     """The greatest |ρ̂(k)| / ρ̂(0) for first ≤ k ≤ last."""
@@ -35,19 +41,32 @@ def spectral_tail(y: Array, first: int, last: int) -> float:
     return math.sqrt(peak) / float(y[0])
 
 
+@inline
+def _band_sums(extended: Array, place: int, factor: Array, band: int) -> tuple[Vector, Vector]:
+    """Σ a(ρ̂₊ − ρ̂₋) and Σ b(ρ̂₊ + ρ̂₋) over j ≥ 1, with ρ̂± = ρ̂(k ± j) and factor(j) = a + ib."""
+    differences = sums = full_like(load(extended, 0, _LANES), 0.0)
+    for j in range(2, 2 * band + 2, 2):
+        above, below = load(extended, place + j, _LANES), load(extended, place - j, _LANES)
+        differences += item(factor, j) * (above - below)
+        sums += item(factor, j + 1) * (above + below)
+    return differences, sums
+
+
 class BandedDynamics(NamedTuple):
     """For a potential with wavenumbers up to `band` only: exact, with no transform."""
 
     field: Field
+    reaction: float
     band: int
     rotation: Array
     tail_first: int
     last: int
     potential: Array  # scratch
+    factor: Array  # scratch
     extended: Array  # scratch: the state between two margins that each hold `band` wavenumbers
 
     def rate(self, y: Array, out: Array) -> float:
-        field, potential, extended = self.field, self.potential, self.extended
+        field, potential, factor, extended = self.field, self.potential, self.factor, self.extended
         energy = apply_field(field.diagonal, field.matrix, field.offset, y, potential)
         origin = (extended.size - y.size) // 2
         for i in range(0, y.size, BLOCK):
@@ -55,18 +74,23 @@ class BandedDynamics(NamedTuple):
             store(extended, origin + i, where_less(absolute(own), NEGLIGIBLE, 0.0, own))
         for j in range(2, 2 * self.band + 2, 2):
             store(extended, origin - j, conjugate(load(extended, origin + j, 2)))
-            store(potential, j, load(potential, j, 2) * (j >> 1))
+            store(factor, j, load(potential, j, 2) * (j >> 1))
 
-        # With jV̂(j) = a + ib, the terms ±j add k[a(ρ̂₊ − ρ̂₋) − ib(ρ̂₊ + ρ̂₋)], ρ̂± = ρ̂(k ± j).
+        # With the factor jV̂(j), the terms ±j of ∂(ρ ∂V) are k(differences − i·sums).
         for i in range(0, 2 * self.last + 2, _LANES):
-            differences = sums = full_like(load(y, 0, _LANES), 0.0)
-            for j in range(2, 2 * self.band + 2, 2):
-                above = load(extended, origin + i + j, _LANES)
-                below = load(extended, origin + i - j, _LANES)
-                differences += item(potential, j) * (above - below)
-                sums += item(potential, j + 1) * (above + below)
+            differences, sums = _band_sums(extended, origin + i, factor, self.band)
             rotation = load(self.rotation, i, _LANES)
             store(out, i, absolute(rotation) * differences - rotation * swap_pairs(sums))
+
+        if self.reaction > 0:  # with the factor iV̂(j), those of ρV are sums + i·differences
+            for j in range(2, 2 * self.band + 2, 2):
+                store(factor, j, times_i(load(potential, j, 2)))
+            for i in range(0, 2 * self.last + 2, _LANES):
+                differences, sums = _band_sums(extended, origin + i, factor, self.band)
+                product = potential[0] * load(y, i, _LANES) + sums + times_i(differences)
+                store(out, i, load(out, i, _LANES) - self.reaction * product)
+            for i in range(2 * self.last + 2, out.size):
+                out[i] = 0.0
         return energy
 
     def tail(self, y: Array) -> float:

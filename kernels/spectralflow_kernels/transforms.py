@@ -25,7 +25,7 @@ from .simd import (
     swap_pairs,
     where_less,
 )
-from .spectral import NEGLIGIBLE, spectral_tail
+from .spectral import NEGLIGIBLE, spectral_tail, times_i
 
 
 class Grid(NamedTuple):
@@ -34,6 +34,7 @@ class Grid(NamedTuple):
     size: int
     band: int
     last: int
+    reaction: float
     rotation: Array
     # Each holds `size` complex numbers and a spare block, and serves twice to stay in cache.
     first: Array
@@ -52,51 +53,69 @@ def _call(typing: Any, address: Any) -> Any:
 
 
 @inline
-def _pack_factors(grid: Grid, y: Array, potential: Array) -> float:
-    """Fill the spectrum of ρ + i·∂V/scale, so that one complex transform gives both factors.
+def _second_factor(grid: Grid, potential: Array, i: int, derivative: bool) -> Vector:
+    """A block of i times the coefficients of ∂V, or of V."""
+    block = load(potential, i, BLOCK)
+    return conjugate(block * load(grid.rotation, i, BLOCK)) if derivative else times_i(block)
 
-    Returns the scale, which keeps the rounding errors of ρ from swamping a small ∂V.
+
+@inline
+def _multiply(grid: Grid, y: Array, potential: Array, derivative: bool) -> float:
+    """Leave the coefficients of ρ·∂V or ρ·V in `grid.second`, divided by the number returned.
+
+    One complex transform of ρ + i·V/scale gives both factors. The scale keeps the rounding errors
+    of ρ from swamping a small V.
     """
-    rotation, spectrum, size = grid.rotation, grid.first, grid.size
+    size, band, last, spectrum, result = grid.size, grid.band, grid.last, grid.first, grid.second
     peak = full_like(load(y, 0, BLOCK), 0.0)
-    for i in range(0, potential.size, BLOCK):
-        slope = absolute(load(rotation, i, BLOCK) * load(potential, i, BLOCK))
-        peak = where_less(peak, slope, slope, peak)
+    for i in range(0, y.size, BLOCK):
+        sizes = absolute(_second_factor(grid, potential, i, derivative))
+        peak = where_less(peak, sizes, sizes, peak)
     scale: float = largest(peak) / y[0]
     inverse = 1 / scale if scale > NEGLIGIBLE else 0.0
+
     for i in range(0, y.size, BLOCK):
-        slope = conjugate(load(potential, i, BLOCK) * load(rotation, i, BLOCK))
-        store(spectrum, i, load(y, i, BLOCK) + inverse * slope)
+        factor = inverse * _second_factor(grid, potential, i, derivative)
+        store(spectrum, i, load(y, i, BLOCK) + factor)
     for i in range(y.size, max(y.size + BLOCK, 2 * size - y.size + BLOCK), BLOCK):
         store(spectrum, i, full_like(peak, 0.0))
     for i in range(0, y.size, BLOCK):  # the negative wavenumbers; 0 falls into the spare block
-        slope = load(potential, i, BLOCK) * load(rotation, i, BLOCK)
-        mirrored = reverse_pairs(conjugate(load(y, i, BLOCK)) - inverse * slope)
+        factor = inverse * _second_factor(grid, potential, i, derivative)
+        mirrored = reverse_pairs(conjugate(load(y, i, BLOCK) - factor))
         place = 2 * size + 2 - BLOCK - i
         if place < y.size:  # on a half grid they overlap the positive ones
             mirrored += load(spectrum, place, BLOCK)
         store(spectrum, place, mirrored)
-    return scale
+
+    _call(grid.to_grid)
+    for i in range(size):
+        spectrum[i] = result[2 * i] * result[2 * i + 1]
+    _call(grid.to_modes)
+
+    for j in range(size + 2, 2 * last + 2, 2):  # a half grid's wavenumbers past its Nyquist
+        store(result, j, conjugate(load(result, 2 * size - j, 2)))
+    # On the least grid just one term aliases. Removing it lets 2ⁿ + 1 modes use 3·2ⁿ⁻¹ points.
+    if size == 2 * last + band:
+        alias = complex(y[2 * last], y[2 * last + 1]) * (size * inverse)
+        alias *= complex(potential[2 * band], potential[2 * band + 1])
+        alias *= complex(0, band) if derivative else complex(1, 0)
+        result[2 * last] -= alias.real
+        result[2 * last + 1] += alias.imag
+    return scale / size
 
 
 @kernel
 def grid_rate(grid: Grid, y: Array, potential: Array, out: Array) -> None:
-    """Write ∂(ρ ∂V)/∂w into `out`."""
-    size, band, last, rotation, flux, result, to_grid, to_modes = grid
-    scale = _pack_factors(grid, y, potential) / size
-    _call(to_grid)
-    for i in range(size):
-        flux[i] = result[2 * i] * result[2 * i + 1]
-    _call(to_modes)
-    for j in range(size + 2, 2 * last + 2, 2):  # a half grid's wavenumbers past its Nyquist
-        store(result, j, conjugate(load(result, 2 * size - j, 2)))
-    for i in range(0, out.size, BLOCK):
-        store(out, i, scale * load(rotation, i, BLOCK) * swap_pairs(load(result, i, BLOCK)))
-    # On the least grid just one term aliases. Removing it lets 2ⁿ + 1 modes use 3·2ⁿ⁻¹ points.
-    if size == 2 * last + band:
-        a, b, c, d = y[2 * last], y[2 * last + 1], potential[2 * band], potential[2 * band + 1]
-        out[2 * last] -= last * band * (a * c - b * d)
-        out[2 * last + 1] += last * band * (a * d + b * c)
+    """Write ∂(ρ ∂V)/∂w − reaction·ρV into `out`."""
+    for term in range(2 if grid.reaction > 0 else 1):
+        scale, product = _multiply(grid, y, potential, term == 0), grid.second
+        if term == 0:
+            for i in range(0, out.size, BLOCK):
+                turned = load(grid.rotation, i, BLOCK) * swap_pairs(load(product, i, BLOCK))
+                store(out, i, scale * turned)
+        else:
+            for i in range(2 * grid.last + 2):
+                out[i] -= grid.reaction * scale * product[i]
 
 
 @inline

@@ -33,7 +33,7 @@ def grid_size(least: int) -> int:
     return min(odd << max(4, (-(-least // odd) - 1).bit_length()) for odd in odd_parts)
 
 
-def _grid(size: int, band: int, last: int, rotation: Array) -> Grid:
+def _grid(size: int, band: int, last: int, reaction: float, rotation: Array) -> Grid:
     """Plans reach compiled code as ctypes callbacks, at a tenth the cost of stepping in Python."""
     first, second = aligned_zeros(2, padded_size(2 * size + 2))
     spectrum, factors = first.view(complex)[:size], second.view(complex)[:size]
@@ -46,7 +46,7 @@ def _grid(size: int, band: int, last: int, rotation: Array) -> Grid:
     addresses = [ctypes.c_void_p.from_buffer(callback).value or 0 for callback in callbacks]
     # The grid holds only the addresses, so this keeps the callbacks alive as long as its arrays.
     weakref.finalize(rotation, callbacks.clear).atexit = False
-    return Grid(size, band, last, rotation, first, second, addresses[0], addresses[1])
+    return Grid(size, band, last, reaction, rotation, first, second, addresses[0], addresses[1])
 
 
 class _TwoGrids:
@@ -55,9 +55,9 @@ class _TwoGrids:
     FFTW's own threads hang after a fork, and run 20 times slower when the cores are shared.
     """
 
-    def __init__(self, least: int, band: int, last: int, rotation: Array) -> None:
+    def __init__(self, least: int, band: int, last: int, reaction: float, rotation: Array) -> None:
         size = grid_size(least // 2 + 1)
-        self._even, self._odd = (_grid(size, band, last, rotation) for _ in range(2))
+        self._even, self._odd = (_grid(size, band, last, reaction, rotation) for _ in range(2))
         angles = np.pi / size * rotation
         self._shift = np.stack([np.cos(angles), np.sin(angles)])
         self._work = aligned_zeros(3, rotation.size)
@@ -89,15 +89,20 @@ class _SplitDynamics(PythonDynamics):
 
 
 def fft_dynamics(
-    field: Field | ToeplitzField, band: int, last: int, rotation: Array, tail_first: int
+    field: Field | ToeplitzField,
+    band: int,
+    last: int,
+    reaction: float,
+    rotation: Array,
+    tail_first: int,
 ) -> Dynamics:
     """For ρ with wavenumbers up to `last`, and V with wavenumbers up to `band`."""
     potential, least = aligned_zeros(rotation.size), 2 * last + max(band, 1)
     product: Callable[[Array, Array, Array], None]
     if least >= _WORTH_TWO_THREADS:
-        product = _TwoGrids(least, band, last, rotation).rate
+        product = _TwoGrids(least, band, last, reaction, rotation).rate
     else:
-        grid = _grid(grid_size(least), band, last, rotation)
+        grid = _grid(grid_size(least), band, last, reaction, rotation)
         if isinstance(field, Field):
             return GridDynamics(field, grid, tail_first, potential)
         product = partial(grid_rate, grid)

@@ -33,6 +33,12 @@ UNIFORM = PeriodicFunction(np.array([1 / TWO_PI]))
 NOTHING = PeriodicFunction(np.zeros(1))
 
 
+def mass(measure: Measure) -> float:
+    if isinstance(measure, Atoms):
+        return float(measure.weights.sum())
+    return TWO_PI * float(measure.coefficients[0].real)
+
+
 @dataclass(frozen=True)
 class PairSum:
     """A rough function convolved with atoms, which no short series can hold."""
@@ -76,3 +82,13 @@ def interaction(kernel: PeriodicFunction, first: Measure, second: Measure) -> fl
         return float((convolve(kernel, first)(second.points) * second.weights).sum())
     band = min(kernel.band, first.band, second.band)
     return TWO_PI**2 * mean_product(kernel.modes(band) * first.modes(band), second.modes(band))
+
+
+def with_mass(measure: Measure, wanted: float) -> Measure:
+    factor = wanted / mass(measure)
+    if isinstance(measure, Atoms):
+        return Atoms(measure.points, measure.weights * factor)
+    coefficients = measure.coefficients * factor
+    coefficients[0] = wanted / TWO_PI
+    samples = None if measure.smooth else measure.samples * factor
+    return PeriodicFunction(coefficients, smooth=measure.smooth, samples=samples)

@@ -5,7 +5,7 @@ import numpy as np
 from ..checks import require_memory
 from ..methods import Particles
 from .functions import TWO_PI, PeriodicFunction
-from .measures import Atoms
+from .measures import Atoms, mass
 from .problem import Problem
 from .transport import quantile_curve
 
@@ -27,7 +27,7 @@ def place_particles(problem: Problem, method: Particles) -> Atoms:
     require_memory(f"{m:,} particles", _FLOATS_PER_PARTICLE * m, "Use fewer.")
     if (method.sampling or ("grid" if method.seed is None else "random")) == "random":
         levels = np.random.default_rng(method.seed or 0).random(m)
-        return Atoms(np.interp(levels, *quantile_curve(initial)), np.full(m, 1 / m))
+        return Atoms(np.interp(levels, *quantile_curve(initial)), np.full(m, mass(initial) / m))
     if isinstance(initial, Atoms):
         raise ValueError(
             f"initial has {len(initial.points)} points and no density to weight a grid of {m} "
@@ -39,9 +39,9 @@ def place_particles(problem: Problem, method: Particles) -> Atoms:
 def _weighted_grid(density: PeriodicFunction, m: int) -> Atoms:
     points = TWO_PI * np.arange(m) / m
     weights = np.maximum(density(points), 0.0)
-    if weights.mean() * TWO_PI < 1e-3:
+    if weights.mean() * TWO_PI < 1e-3 * mass(density):
         raise ValueError(
             f"a grid of m={m} particles misses the initial density, which lies between its "
             'points. Use more particles, or sampling="random".'
         )
-    return Atoms(points, weights / weights.sum())
+    return Atoms(points, weights * (mass(density) / weights.sum()))

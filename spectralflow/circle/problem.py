@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array
+from ..system import Stepping
 from .functions import TWO_PI, PeriodicFunction
-from .measures import NOTHING, Atoms, Function, Measure, convolve
+from .measures import NOTHING, Atoms, Function, Measure, convolve, mass
 from .risks import EmpiricalRisk, PopulationRisk, Risk
 
 MIDPOINTS = TWO_PI * (np.arange(2**16) + 0.5) / 2**16  # these miss a target's usual zeros
@@ -23,6 +24,17 @@ class Problem:
     initial_particles: Atoms | None  # the centres, if `initial` is a smoothed cloud
     risk: Risk
     test_risk: PopulationRisk | None
+    reaction: float
+
+    @cached_property
+    def scale(self) -> float:
+        """The size of the terms that add up to the risk."""
+        masses = [mass(measure) for measure in (self.initial, self.target or NOTHING)]
+        return self.risk.scale * max(1.0, *masses) ** 2
+
+    def rounding_slack(self, stepping: Stepping) -> float:
+        """The rise in a smooth flow's risk that rounding and error control can explain."""
+        return self.scale * (1e-13 if stepping.dt else 1e-13 + stepping.rtol + stepping.atol)
 
     @property
     def data(self) -> EmpiricalRisk | None:

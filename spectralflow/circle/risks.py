@@ -9,7 +9,6 @@ import numpy as np
 from spectralflow_kernels.field import Field, apply_field
 
 from ..arrays import Array, ComplexArray, aligned_zeros, padded, padded_size
-from ..system import Stepping
 from .functions import TWO_PI, PeriodicFunction
 from .measures import Atoms, Measure, PairSum, convolve, interaction, mean_product
 from .sums import fourier_sums
@@ -149,8 +148,3 @@ Risk = PopulationRisk | EmpiricalRisk
 def as_function(field: Field | ToeplitzField) -> ApplyField:
     """Either kind of field, for dynamics that run as Python."""
     return partial(apply_field, *field) if isinstance(field, Field) else field
-
-
-def rounding_slack(risk: Risk, stepping: Stepping) -> float:
-    """The rise in a smooth flow's risk that rounding and error control can explain."""
-    return risk.scale * (1e-13 if stepping.dt else 1e-13 + stepping.rtol + stepping.atol)

@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array, ComplexArray
 from ..checks import UserFunction, real_vector
-from ..data import MASS_TOLERANCE
 from .functions import (
     EPSILON,
     FINE_GRID,
@@ -100,29 +99,10 @@ def _require_positive(name: str, values: Array) -> None:
         )
 
 
-def _with_unit_mass(name: str, density: PeriodicFunction) -> PeriodicFunction:
-    mass = TWO_PI * density.coefficients[0].real
-    tolerance = MASS_TOLERANCE
-    if not density.smooth:  # each jump leaves the sampled mass uncertain by one cell
-        tolerance += np.abs(np.diff(density.samples)).sum() * TWO_PI / FINE_GRID
-    if not abs(mass - 1) <= min(tolerance, 0.01):
-        remedy = "divide it by that number" if mass > 0 else "give a positive density"
-        raise ValueError(f"{name} must have mass 1 on [0, 2π], not {mass:.9g}; {remedy}")
-    return normalised(density)
-
-
-def normalised(density: PeriodicFunction) -> PeriodicFunction:
-    mass = TWO_PI * density.coefficients[0].real
-    coefficients = density.coefficients / mass
-    coefficients[0] = 1 / TWO_PI
-    samples = None if density.smooth else density.samples / mass
-    return PeriodicFunction(coefficients, smooth=density.smooth, samples=samples)
-
-
 def density_from_function(function: UserFunction) -> PeriodicFunction:
     density = periodic_function(function, 0.0)
     _require_positive(function.name, density.resolved_values())
-    return _with_unit_mass(function.name, density)
+    return density
 
 
 def _roughness(values: Array) -> float:
@@ -149,4 +129,4 @@ def density_from_values(name: str, given: ArrayLike) -> PeriodicFunction:
     if density.resolved_values().min() < -1e-4 * peak or 2 * density.band >= FINE_GRID:
         samples = np.interp(fine_grid(), _grid(size, 0.0), values, period=TWO_PI)
         density = PeriodicFunction(_transform(samples)[:-1], smooth=False, samples=samples)
-    return _with_unit_mass(name, density)
+    return density

@@ -16,7 +16,6 @@ from ..system import Stepping, System
 from .functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction, last_above
 from .measures import Atoms
 from .problem import Problem
-from .risks import rounding_slack
 from .state import CircleState
 
 TAIL_LIMIT = 1e-2  # with fixed modes, as a share of the mean density
@@ -88,15 +87,16 @@ class SpectralSystem(System):
         band = min(last, risk.profile.band)
         field = risk.field(np.ones(band + 1))
         rotation = padded(np.outer(np.arange(last + 1, dtype=np.float64), [-1.0, 1.0]))
+        reaction = self._problem.reaction
         if isinstance(field, Field) and prefers_band(last, band):
             extended = aligned_zeros(rotation.size + 2 * padded_size(2 * band))
-            potential = aligned_zeros(field.offset.size)
+            potential, factor = aligned_zeros(2, field.offset.size)
             return BandedDynamics(
-                field, band, rotation, self._tail_first, last, potential, extended
+                field, reaction, band, rotation, self._tail_first, last, potential, factor, extended
             )
         from .fft_dynamics import fft_dynamics  # importing pyFFTW takes longer than most runs
 
-        return fft_dynamics(field, band, last, rotation, self._tail_first)
+        return fft_dynamics(field, band, last, reaction, rotation, self._tail_first)
 
     def _unresolved(self, what: str, last: int) -> str:
         if self._modes is not None:
@@ -121,7 +121,7 @@ class SpectralSystem(System):
         return CircleState(t, self._problem, self._density(y), tail=self.dynamics.tail(y))
 
     def energy_slack(self, stepping: Stepping) -> Slack:
-        return Slack(rounding_slack(self._problem.risk, stepping))
+        return Slack(self._problem.rounding_slack(stepping))
 
     def describe(self) -> dict[str, Any]:
         path = "banded" if isinstance(self.dynamics, BandedDynamics) else "fft"

@@ -12,7 +12,7 @@ from ..arrays import Array, ComplexArray
 from ..checks import drop_column_axis, real_array
 from ..system import State
 from .functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction
-from .measures import UNIFORM, Atoms, Measure, mean_product
+from .measures import UNIFORM, Atoms, Measure, mass, mean_product
 from .problem import MIDPOINTS, Problem
 from .sums import wrap
 from .transport import wasserstein
@@ -131,7 +131,7 @@ class CircleState(State):
 
     @property
     def mass(self) -> float:
-        return float(TWO_PI * self._measure.modes(0)[0].real)
+        return mass(self._measure)
 
     @property
     def min_density(self) -> float:
@@ -172,7 +172,6 @@ class CircleState(State):
         return self._tail
 
     def _distances(self, other: "CircleState") -> tuple[float, float]:
-        """The root-mean-square gap between the functions, and W₂ between the measures."""
         first, second = (state._problem.represent(state._measure) for state in (self, other))
         if isinstance(first, PeriodicFunction) and isinstance(second, PeriodicFunction):
             band = max(first.band, second.band)
@@ -181,6 +180,3 @@ class CircleState(State):
         else:
             square = float(np.mean((first(_PROBES) - second(_PROBES)) ** 2))
         return math.sqrt(square), wasserstein(self._measure, other._measure)
-
-    def __repr__(self) -> str:
-        return f"State(t={self.t:g}, risk={self.risk:.4g})"

@@ -1,0 +1,1 @@
+"""Mean-field networks: particles in parameter space, of any dimension."""

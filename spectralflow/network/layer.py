@@ -1,0 +1,254 @@
+"""Driving the mean-field layer's kernels: tiles, threads, and activations written in Python."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from spectralflow_kernels import layer as kernels
+from spectralflow_kernels.activations import Identity, Relu
+from spectralflow_kernels.layer import GRADIENT, OUTER_GRADIENT, OUTPUTS, TILE_UNIT, Plan, Scratch
+from spectralflow_kernels.losses import GIVEN
+
+from ..activations import Activation
+from ..arrays import FloatArray, aligned_zeros
+from ..losses import Loss
+from ..threads import THREADS, schedule, together
+from .layout import Layout
+from .network import Network
+from .tangent import layer_tangent_kernel
+
+_CACHED_BYTES = 6 * 2**20  # of one thread's activations; beyond it, recomputing them is quicker
+_CHUNK_BYTES = 2**17  # of the weights that one call then works on
+_CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
+
+
+def _round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
+class Layer(Network):
+    """f(x) = scale·meanₖ aₖ·σ(bₖ·x + biasₖ), for a layout that starts with b, (bias,) a.
+
+    With `smoothing`, each particle is a Gaussian of that standard deviation. With `frozen`, only
+    a gets a gradient. With `bare`, the gradient of b lacks the factor a.
+    """
+
+    def __init__(
+        self,
+        activation: Activation,
+        layout: Layout,
+        *,
+        scale: float = 1.0,
+        smoothing: float = 0.0,
+        frozen: bool = False,
+        bare: bool = False,
+    ) -> None:
+        self.activation, self.layout, self.scale, self.smoothing = (
+            activation,
+            layout,
+            scale,
+            smoothing,
+        )
+        self.bare = bare
+        self._kernel = activation.kernel(smoothing > 0)
+        self._in_python, is_relu = (isinstance(self._kernel, kind) for kind in (Identity, Relu))
+        inner, outer = layout.places["a"].start, layout.places["a"].stop
+        self.outputs = outer - inner
+        # A tile should repay reading the weights and their gradient, and stay in cache.
+        tile = TILE_UNIT * (2 if outer <= 24 else 4 if outer <= 64 else 8)
+        if self._in_python or layout.neurons < 256:
+            tile = 8 * TILE_UNIT
+        self._plan = Plan(
+            inputs=layout.places["b"].stop,
+            inner=inner,
+            outputs=self.outputs,
+            rows=layout.rows,
+            tile=tile,
+            columns=_round_up(-(-inner // -(-inner // kernels.COLUMNS)), TILE_UNIT),
+            level=OUTER_GRADIENT if frozen else GRADIENT,
+            is_relu=is_relu,
+            bare=bare,
+            variance=smoothing**2,
+            output_factor=scale / layout.neurons,
+            cotangent_factor=1.0,
+        )
+        self._panel = layout.rows * layout.lanes
+        held = layout.neurons * tile * layout.dtype.itemsize * (1 if is_relu else 2)
+        self._fused = held <= _CACHED_BYTES or outer > _CHEAP_DEPTH
+        chunk = max(1, _CHUNK_BYTES // (self._panel * layout.dtype.itemsize))
+        self._panels_held = layout.panels if self._fused else chunk
+        self._seconds_per_sample = layout.panels * (outer + (4 if is_relu else 30)) * 0.7e-9
+        self._scratches: dict[int, Scratch] = {}
+        self._gradients = aligned_zeros(
+            THREADS if self._fused else 1, layout.size, dtype=layout.dtype
+        )
+        self._nothing = np.zeros((0, 0), layout.dtype)
+
+    def _scratch(self, thread: int) -> Scratch:
+        if thread not in self._scratches:
+            plan, lanes = self._plan, self.layout.lanes
+            held = self._panels_held * lanes
+            widths = {
+                "inputs": plan.columns,
+                "constants": 2 * lanes,
+                "values": held,
+                "slopes": 0 if plan.is_relu else held,
+                "cotangents": plan.outputs + 1,
+                "deltas": lanes,
+                "sums": _round_up(plan.outputs, lanes),
+                "input_sums": _round_up(plan.inputs, lanes),
+            }
+            zeros = partial(aligned_zeros, dtype=self.layout.dtype)
+            arrays = {name: zeros(plan.tile * width) for name, width in widths.items()}
+            self._scratches[thread] = Scratch(**arrays)
+        return self._scratches[thread]
+
+    def _transposed(self, w: FloatArray, name: str) -> FloatArray:
+        """A parameter with one padded row for each neuron of the panels in `w`."""
+        layout = self.layout
+        rows = w.reshape(-1, layout.rows, layout.lanes)[:, layout.places[name]].swapaxes(1, 2)
+        width = _round_up(rows.shape[2], layout.lanes)
+        matrix = aligned_zeros(len(rows), layout.lanes, width, dtype=layout.dtype)
+        matrix[:, :, : rows.shape[2]] = rows
+        return matrix.reshape(-1, width)
+
+    def _sweeper(self, plan: Plan, w: FloatArray, to_inputs: bool = False) -> Callable[..., float]:
+        """`kernels.sweep` over the panels in `w`, as a function of a thread and the samples."""
+        outer = self._transposed(w, "a") if plan.outputs > 1 else self._nothing
+        inner = self._transposed(w, "b") if to_inputs else self._nothing
+        sweep = self._python_sweep if self._in_python else kernels.sweep
+
+        def run(thread: int, *samples: Any) -> float:
+            return sweep(self._kernel, plan, self._scratch(thread), w, outer, inner, *samples)
+
+        return run
+
+    def _python_sweep(
+        self, identity: Any, plan: Plan, scratch: Scratch, w: FloatArray, outer: FloatArray,
+        inner: FloatArray, x: FloatArray, loss: int, labels: FloatArray, outputs: FloatArray,
+        gradient: FloatArray, input_gradient: FloatArray, add: bool,
+    ) -> float:  # fmt: skip
+        """`kernels.sweep`, pausing on each tile to apply the activation."""
+        shape, summed = (-1, plan.tile, self.layout.lanes), 0.0
+        values, slopes = (part.reshape(shape)[: w.size // self._panel] for part in scratch[2:4])
+        keeping = plan._replace(level=OUTER_GRADIENT)
+        for start in range(0, len(x), plan.tile):
+            tile, count = slice(start, start + plan.tile), min(plan.tile, len(x) - start)
+            kernels.forward_tile(identity, keeping, scratch, w, outer, x[tile])
+            variance = scratch.constants.reshape(shape)[0, :count] if plan.variance else None
+            values[:, :count], slopes[:, :count] = self.activation.apply(
+                values[:, :count], variance
+            )
+            kernels.collect_tile(plan, scratch, w, outer, count)
+            summed += kernels.backward_tile(
+                plan, scratch, w, inner, x[tile], loss, labels[tile], outputs[tile], gradient,
+                input_gradient[tile], add or start > 0,
+            )  # fmt: skip
+        return summed
+
+    def _over_samples(
+        self,
+        plan: Plan,
+        w: FloatArray,
+        x: FloatArray,
+        loss: int,
+        labels: FloatArray,
+        dx: FloatArray,
+    ) -> tuple[float, FloatArray, FloatArray]:
+        """Give each thread some samples and a gradient of its own."""
+        sweep = self._sweeper(plan, w[: self.layout.used], dx.size > 0)
+        outputs = np.empty((len(x), self.outputs), w.dtype)
+        rounds = schedule(len(x), len(x) * self._seconds_per_sample, TILE_UNIT // 2)
+        summed = 0.0
+        for index, parts in enumerate(rounds):
+            tasks = [
+                partial(
+                    sweep, thread, x[part], loss, labels[part], outputs[part],
+                    self._gradients[thread], dx[part], index > 0,
+                )
+                for thread, part in enumerate(parts)
+            ]  # fmt: skip
+            summed += sum(together(*tasks))
+        return summed, outputs, self._gradients[: len(rounds[0])]
+
+    def _over_neurons(
+        self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray, dx: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Give each thread a chunk of neurons at a time, and add up their outputs."""
+        step, used = self._panels_held * self._panel, self.layout.used
+        chunks = [slice(start, min(start + step, used)) for start in range(0, used, step)]
+        outputs = np.zeros((len(x), self.outputs), w.dtype)
+        dx[:] = 0
+
+        def task(thread: int, chunks: list[slice], part: slice) -> tuple[FloatArray, FloatArray]:
+            own, own_dx = np.empty_like(outputs[part]), np.empty_like(dx[part])
+            summed, summed_dx = np.zeros_like(own), np.zeros_like(own_dx)
+            for chunk in chunks:
+                self._sweeper(plan, w[chunk], dx.size > 0)(
+                    thread, x[part], GIVEN, cotangents[part], own, self._gradients[0, chunk],
+                    own_dx, part.start > 0,
+                )  # fmt: skip
+                summed += own
+                summed_dx += own_dx
+            return summed, summed_dx
+
+        samples = _round_up(1 + int(0.2 / self._seconds_per_sample), 8 * plan.tile)
+        for part in (slice(start, start + samples) for start in range(0, len(x), samples)):
+            tasks = [partial(task, n, chunks[n::THREADS], part) for n in range(THREADS)]
+            for summed, summed_dx in together(*tasks):
+                outputs[part] += summed
+                dx[part] += summed_dx
+        return outputs, self._gradients
+
+    def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
+        return self._given(self._plan._replace(level=OUTPUTS), w, x, self._nothing, self._nothing)[
+            0
+        ]
+
+    def _given(
+        self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray, dx: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        if self._fused:
+            return self._over_samples(plan, w, x, GIVEN, cotangents, dx)[1:]
+        return self._over_neurons(plan, w, x, cotangents, dx)
+
+    def outputs_and_pullback(
+        self,
+        w: FloatArray,
+        x: FloatArray,
+        cotangents: FloatArray,
+        to_inputs: FloatArray | None = None,
+    ) -> tuple[FloatArray, FloatArray]:
+        """`forward` and `pullback` in one pass; `to_inputs` gets m times the derivative in x."""
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
+        return self._given(
+            plan, w, x, cotangents, self._nothing if to_inputs is None else to_inputs
+        )
+
+    def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
+        return self.outputs_and_pullback(w, x, cotangents)[1]
+
+    def gradient(
+        self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> tuple[float, FloatArray]:
+        if loss.code == GIVEN or not self._fused:
+            return super().gradient(w, x, labels, loss)
+        plan = Plan(*self._plan[:-1], self.scale / len(x))
+        summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels, self._nothing)
+        return summed / len(x), gradients
+
+    def responses(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
+        pulled = self.layout.matrix(self.pullback(w, x, cotangents).sum(axis=0), "a")
+        return np.asarray((self.layout.matrix(w, "a") * pulled).sum(axis=1))
+
+    def tangent_kernel(
+        self, w: FloatArray, x: FloatArray, other: FloatArray, rates: dict[str, float], sphere: bool
+    ) -> FloatArray:
+        parameters = self.layout.unpack(w)
+        kernel = layer_tangent_kernel(
+            self.activation, self.smoothing, parameters, x, other, rates, sphere
+        )
+        kernel *= self.scale**2
+        return kernel

@@ -1,0 +1,198 @@
+"""Representations f(x) = E φ(x, w), with no width, data or precision."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from spectralflow_kernels.descent import transport_coefficients
+
+from ..activations import Activation, as_activation
+from ..arrays import FloatArray
+from ..checks import (
+    UserFunction,
+    drop_column_axis,
+    number,
+    real_array,
+    whole_number,
+)
+from .layer import Layer
+from .layout import Layout, Shapes
+from .network import Network
+from .neurons import NeuronNetwork
+from .parameters import checked_parameters, input_rows, require_all
+
+
+class Model(ABC):
+    """Subclasses name their parameters, give their default law, and build a `Network`."""
+
+    scale: float
+    inner = "b"  # the parameter that can be kept on the sphere; it comes first
+    frozen: tuple[str, ...] = ()
+    is_gradient_flow = True
+    has_kink: bool | None = None  # None if it is not known
+
+    @abstractmethod
+    def shapes(self, inputs: int, outputs: int) -> Shapes: ...
+
+    @abstractmethod
+    def sizes_of(self, parameters: Mapping[str, Any], x: FloatArray) -> tuple[int, int]:
+        """The numbers of inputs and outputs that these parameters are meant for."""
+
+    @abstractmethod
+    def network(
+        self, layout: Layout, outputs: int, smoothing: float, frozen: bool = False
+    ) -> Network:
+        """With `frozen`, only the outer weights need a gradient."""
+
+    def spread(self, name: str, inputs: int) -> float:
+        """The standard deviation of a parameter under the default law, which is normal."""
+        return 1.0
+
+    def complete_gradient(self, layout: Layout, w: FloatArray, parts: FloatArray) -> FloatArray:
+        """Turn what the network pulled back into minus the velocity."""
+        return parts
+
+    def function(
+        self, parameters: Mapping[str, ArrayLike], x: ArrayLike, *, dtype: DTypeLike = np.float64
+    ) -> Any:
+        """f(x) at the given parameters, with no solve."""
+        points = real_array("x", x)
+        inputs, outputs = self.sizes_of(parameters, points)
+        shapes = self.shapes(inputs, outputs)
+        checked, m = checked_parameters("parameters", parameters, shapes)
+        require_all("parameters", checked, [name for name in shapes if name != "u"])
+        layout = Layout(shapes, m or 1, np.dtype(dtype))
+        return evaluate(self.network(layout, outputs, 0.0), layout.pack(checked), points, inputs)
+
+
+def evaluate(network: Network, w: FloatArray, x: ArrayLike, inputs: int) -> Any:
+    """f at one point or many, with no axis for the outputs if there is only one."""
+    points, is_single = input_rows("x", x, inputs, w.dtype)
+    outputs = drop_column_axis(network.forward(w, points))
+    return outputs[0] if is_single else outputs
+
+
+class TwoLayer(Model):
+    """f(x) = scale·meanₖ aₖ·σ(bₖ·x + biasₖ), the paper's (81).
+
+    The parameters are `a`, (m,) or (m, outputs); `b`, (m, d); and `bias`, (m,). By default they are
+    normal, with variance 1/d for `b` and 1 for the others. A large `scale` gives lazy training.
+    """
+
+    def __init__(
+        self, activation: str | Activation, *, bias: bool = True, scale: float = 1.0
+    ) -> None:
+        if not isinstance(bias, bool | np.bool_):
+            raise TypeError(f"bias must be True or False, not {bias!r}")
+        self.activation, self.bias = as_activation(activation), bool(bias)
+        self.scale = number("scale", scale, above=0)
+        self.has_kink = self.activation.has_kink
+
+    def shapes(self, inputs: int, outputs: int) -> Shapes:
+        bias: Shapes = {"bias": ()} if self.bias else {}
+        return {"b": (inputs,), **bias, "a": (outputs,) if outputs > 1 else ()}
+
+    def sizes_of(self, parameters: Mapping[str, Any], x: FloatArray) -> tuple[int, int]:
+        if not isinstance(parameters, Mapping):
+            raise TypeError(f"parameters must be a dict of arrays, not {type(parameters).__name__}")
+        inputs, outputs = ((*np.shape(parameters.get(name, 0))[1:], 1)[0] for name in "ba")
+        return inputs, outputs
+
+    def spread(self, name: str, inputs: int) -> float:
+        return float(inputs**-0.5) if name == "b" else 1.0
+
+    def network(
+        self, layout: Layout, outputs: int, smoothing: float, frozen: bool = False
+    ) -> Layer:
+        bare = not self.is_gradient_flow
+        frozen = frozen and not bare
+        return Layer(
+            self.activation, layout, scale=self.scale, smoothing=smoothing, frozen=frozen, bare=bare
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.activation!r}, bias={self.bias}, scale={self.scale:g})"
+
+
+class RandomFeatures(TwoLayer):
+    """`TwoLayer` with only `a` trained, from 0 by default: the paper's model A."""
+
+    frozen = ("b", "bias")
+
+    def spread(self, name: str, inputs: int) -> float:
+        return 0.0 if name == "a" else super().spread(name, inputs)
+
+
+class IntegralTransform(TwoLayer):
+    """The algorithm of section 5.3, (95) to (97), whose particles also carry u = ∇a.
+
+    With g = E[ℓ′·σ(b·x)] and q = ∇g: ḃ = −(u·g + a·q), ȧ = −g and u̇ = −q. This is not a gradient
+    flow, and its risk can rise. There is one output. `u` is (m, d), or (m, d + 1) with a bias. By
+    default `a` and `u` start at 0, and the rest are standard normal.
+    """
+
+    is_gradient_flow = False
+
+    def shapes(self, inputs: int, outputs: int) -> Shapes:
+        if outputs != 1:
+            raise ValueError(f"IntegralTransform has one output, not {outputs}; use TwoLayer")
+        return super().shapes(inputs, 1) | {"u": (inputs + self.bias,)}
+
+    def spread(self, name: str, inputs: int) -> float:
+        return 0.0 if name in ("a", "u") else 1.0
+
+    def complete_gradient(self, layout: Layout, w: FloatArray, parts: FloatArray) -> FloatArray:
+        transport_coefficients(w, layout.panels, layout.places["a"].start, parts)
+        return parts[:1]
+
+
+class Neuron(Model):
+    """f(x) = scale·meanₖ φ(x, wₖ) for your own neuron with `size` parameters: (9) and (73).
+
+    Both functions take n inputs and m parameter rows, (m, size). `value` returns φ with shape
+    (n, m), and `gradient` its derivative in w, (n, m, size). With c outputs the shapes are
+    (n, m, c) and (n, m, c, size). The one parameter is `w`, by default standard normal.
+    """
+
+    inner = "w"
+
+    def __init__(
+        self,
+        value: Callable[..., Any],
+        gradient: Callable[..., Any],
+        size: int,
+        *,
+        scale: float = 1.0,
+    ) -> None:
+        self._value = UserFunction("the neuron", value)
+        self._gradient = UserFunction("the neuron's gradient", gradient)
+        self.size, self.scale = (
+            whole_number("size", size, at_least=1),
+            number("scale", scale, above=0),
+        )
+
+    def shapes(self, inputs: int, outputs: int) -> Shapes:
+        return {"w": (self.size,)}
+
+    def sizes_of(self, parameters: Mapping[str, Any], x: FloatArray) -> tuple[int, int]:
+        inputs = x.shape[1] if x.ndim == 2 else 1
+        with np.errstate(all="ignore"):
+            probe = self._value.function(
+                drop_column_axis(np.ones((2, inputs))), np.ones((3, self.size))
+            )
+        return inputs, (*np.shape(probe)[2:], 1)[0]
+
+    def network(
+        self, layout: Layout, outputs: int, smoothing: float, frozen: bool = False
+    ) -> NeuronNetwork:
+        if smoothing:
+            raise ValueError(
+                "a general Neuron cannot be smoothed; use Particles, or TwoLayer with an Activation"
+            )
+        return NeuronNetwork(self._value, self._gradient, layout, outputs, self.scale)
+
+    def __repr__(self) -> str:
+        return f"Neuron({self._value!r}, {self._gradient!r}, size={self.size})"

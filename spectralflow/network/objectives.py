@@ -1,0 +1,109 @@
+"""Risks of a network, as averages over data or over a stream."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from ..arrays import FloatArray
+from ..checks import require_memory
+from ..data import Data, Stream
+from ..losses import Loss
+from .network import Network
+from .parameters import in_precision
+from .randomness import Draws
+
+# From the packed parameters and the step's number to the risk and the rows of its gradient.
+Gradient = Callable[[FloatArray, int], tuple[float, FloatArray]]
+Batch = tuple[FloatArray, FloatArray]
+
+STREAM_BATCH = 100
+
+
+class Objective(ABC):
+    inputs: int
+    outputs: int
+    loss: Loss
+    scale: float  # the size of the terms that add up to the risk
+    x: FloatArray  # typical inputs
+    is_stream = False
+    keeps_kinks = True  # whether a kink in the activation makes the gradient jump
+
+    @abstractmethod
+    def risk(self, network: Network, w: FloatArray) -> float: ...
+
+    @abstractmethod
+    def first_variation(
+        self, network: Network, w: FloatArray, probes: Network, at: FloatArray
+    ) -> FloatArray:
+        """δR/δρ at each neuron of `probes`, whose packed parameters are `at`."""
+
+    @abstractmethod
+    def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient: ...
+
+
+class SampleObjective(Objective):
+    """The mean loss over a table of samples, which for a stream is its fixed evaluation draw."""
+
+    def __init__(self, source: Data | Stream, like: Objective | None = None) -> None:
+        self._stream = source if isinstance(source, Stream) else None
+        self.is_stream = self._stream is not None
+        data = source.evaluation if isinstance(source, Stream) else source
+        self.loss = like.loss if like else data.loss
+        self.x = data.x.reshape(len(data.x), -1)
+        self.labels = self.loss.labels(data.y, like.outputs if like else None)
+        self.inputs, self.outputs = self.x.shape[1], self.loss.output_count(self.labels)
+        self.scale = float(np.mean(self.labels**2)) * self.labels.shape[1]
+
+    def _table(self, dtype: np.dtype[Any]) -> Batch:
+        return in_precision("x", self.x, dtype), in_precision("y", self.labels, dtype)
+
+    def risk(self, network: Network, w: FloatArray) -> float:
+        x, labels = self._table(w.dtype)
+        return self.loss.apply(network.forward(w, x), labels)[0] / len(x)
+
+    def first_variation(
+        self, network: Network, w: FloatArray, probes: Network, at: FloatArray
+    ) -> FloatArray:
+        x, labels = self._table(w.dtype)
+        return probes.responses(at, x, self.loss.apply(network.forward(w, x), labels)[1])
+
+    def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient:
+        dtype = network.layout.dtype
+        if self._stream is not None:
+            batch_at = self._fresh_batches(self._stream, batch or STREAM_BATCH, draws, dtype)
+        else:
+            batch_at = _epoch_batches(self._table(dtype), batch, draws)
+        batch_at = lru_cache(1)(batch_at)  # a step's stages share one batch
+        return lambda w, step: network.gradient(w, *batch_at(step), self.loss)
+
+    def _fresh_batches(
+        self, stream: Stream, size: int, draws: Draws, dtype: np.dtype[Any]
+    ) -> Callable[[int], Batch]:
+        require_memory(f"batch={size:,}", 3 * size * (self.inputs + self.outputs), "Lower it.")
+
+        def batch_at(step: int) -> Batch:
+            x, y = stream.draw(draws.at(step), size)
+            x, labels = x.reshape(size, -1), self.loss.labels(y, self.outputs)
+            if (x.shape[1], labels.shape[1]) != (self.inputs, self.labels.shape[1]):
+                raise ValueError(f"the sampler changed its shapes, to {x.shape} and {y.shape}")
+            return x.astype(dtype, copy=False), labels.astype(dtype, copy=False)
+
+        return batch_at
+
+
+def _epoch_batches(table: Batch, size: int | None, draws: Draws) -> Callable[[int], Batch]:
+    """Each epoch goes through a new permutation, leaving out what does not fill a batch."""
+    x, labels = table
+    if size is None or size >= len(x):
+        return lambda step: table
+    order = lru_cache(2)(lambda epoch: draws.at(epoch).permutation(len(x)))
+
+    def batch_at(step: int) -> Batch:
+        epoch, index = divmod(step, len(x) // size)
+        chosen = order(epoch)[index * size : (index + 1) * size]
+        return x.take(chosen, axis=0), labels.take(chosen, axis=0)
+
+    return batch_at

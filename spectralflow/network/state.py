@@ -1,0 +1,96 @@
+"""A network at one time, and its diagnostics."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import FloatArray
+from ..checks import require_memory
+from ..system import State
+from .layout import Layout, Parameters
+from .models import evaluate
+from .network import Network
+from .parameters import checked_parameters, input_rows, require_all
+from .problem import Problem
+
+
+class NetworkState(State):
+    """The neurons at time `t`, with the function they represent."""
+
+    def __init__(
+        self, t: float, problem: Problem, layout: Layout, w: FloatArray, smoothing: float
+    ) -> None:
+        self.t = t
+        self._problem, self._layout, self._w, self._smoothing = problem, layout, w, smoothing
+
+    def _network(self, neurons: int | None = None) -> Network:
+        """A new one each time, so that a saved state holds no work arrays."""
+        return self._problem.network(
+            neurons or self._layout.neurons, self._w.dtype, self._smoothing
+        )
+
+    @property
+    def parameters(self) -> Parameters:
+        """A dict of arrays with one row for each neuron."""
+        return self._layout.unpack(self._w)
+
+    @cached_property
+    def risk(self) -> float:
+        """The objective: over all the data, a stream's evaluation draw, or exact for a teacher."""
+        return self._problem.objective.risk(self._network(), self._w)
+
+    @cached_property
+    def test_risk(self) -> float | None:
+        test = self._problem.test
+        return None if test is None else test.risk(self._network(), self._w)
+
+    @property
+    def energy(self) -> float:
+        """The risk plus weight_decay/2 times the mean squared norm of the trained parameters."""
+        problem, parameters = self._problem, self.parameters
+        squares = sum(
+            float(np.square(parameters[name], dtype=float).sum()) for name in problem.trained
+        )
+        return self.risk + problem.weight_decay / 2 * squares / self._layout.neurons
+
+    def function(self, x: ArrayLike) -> Any:
+        """f(x), with shape (n,) or (n, outputs). A classifier's outputs are logits."""
+        return evaluate(self._network(), self._w, x, self._problem.objective.inputs)
+
+    def first_variation(self, parameters: Mapping[str, ArrayLike] | None = None) -> FloatArray:
+        """δR/δρ = E[ℓ′·φ(x, w)] at each row w of `parameters`; by default, at the state's own.
+
+        The state is a global minimum over all widths when this is least on its own neurons; with
+        outer weights of either sign, that means 0 everywhere.
+        """
+        problem, probes, at = self._problem, self._network(), self._w
+        if parameters is not None:
+            checked, count = checked_parameters("parameters", parameters, problem.shapes)
+            require_all("parameters", checked, [name for name in problem.shapes if name != "u"])
+            probes = self._network(count or 1)
+            at = probes.layout.pack(checked)
+        return problem.objective.first_variation(self._network(), self._w, probes, at)
+
+    def tangent_kernel(self, x: ArrayLike, other: ArrayLike | None = None) -> FloatArray:
+        """Θ(x, x′) such that df(x)/dt = −E Θ(x, x′)·ℓ′(x′), apart from decay and noise.
+
+        `other` is x′, by default x. The shape is (n, n′), or (n, n′, outputs, outputs).
+        """
+        problem, outputs = self._problem, self._problem.objective.outputs
+        left, _ = input_rows("x", x, problem.objective.inputs, self._w.dtype)
+        right = left if other is None else input_rows("other", other, left.shape[1], left.dtype)[0]
+        floats = len(left) * len(right) * (outputs**2 + 4)
+        require_memory("the tangent kernel", floats, "Give fewer points.")
+        kernel = self._network().tangent_kernel(self._w, left, right, problem.rates, problem.sphere)
+        return kernel if outputs > 1 else kernel[:, :, 0, 0]
+
+    def _distances(self, other: "NetworkState") -> tuple[float, float]:
+        x = self._problem.objective.x
+        first, second = self.function(x), other.function(x)
+        if first.shape != second.shape:
+            raise ValueError("networks with different numbers of outputs cannot be compared")
+        return math.sqrt(np.square(first - second, dtype=float).sum() / len(x)), math.nan

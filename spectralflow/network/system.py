@@ -1,0 +1,123 @@
+"""The particle system of a network: descent, decay, noise, the sphere and Adam."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from spectralflow_kernels import descent
+from spectralflow_kernels.runge_kutta import PythonDynamics, Slack
+
+from ..arrays import FloatArray, aligned_zeros
+from ..methods import Particles, SmoothedParticles
+from ..system import Stepping, System
+from .initial import InitialLaw
+from .network import Network
+from .problem import Problem
+from .randomness import BATCHES, NOISE, Draws
+from .state import NetworkState
+
+
+class _Descent(PythonDynamics):
+    """The state is the packed parameters, followed under Adam by its two moments."""
+
+    def __init__(
+        self, problem: Problem, network: Network, stepping: Stepping, seed: int | None
+    ) -> None:
+        self._problem, self._layout = problem, network.layout
+        self._gradient = problem.objective.gradient(network, stepping.batch, Draws(seed, BATCHES))
+        self._adam_step = stepping.dt if stepping.stepper == "adam" else None
+        self._rates = self._layout.pack(problem.rates)
+        # Adam would normalise the rates away, so there they scale its result instead.
+        self._first_rates = np.sign(self._rates) if self._adam_step else self._rates
+        inner = self._layout.places[problem.model.inner].stop
+        self._sphere = (self._layout.panels, self._layout.rows, inner) if problem.sphere else None
+        self._noise = Draws(seed, NOISE)
+        self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
+        self._step = 0
+
+    def rate(self, y: FloatArray, out: FloatArray) -> float:
+        problem, layout = self._problem, self._layout
+        w = y[: layout.size]
+        risk, parts = self._gradient(w, self._step)
+        parts = problem.model.complete_gradient(layout, w, parts)
+        squares = descent.descend(w, parts, self._first_rates, problem.weight_decay, out)
+        if self._sphere:
+            descent.remove_radial(w, *self._sphere, out)
+        if self._adam_step:
+            descent.adam(y, self._rates, self._step, self._adam_step, out)
+        return risk + problem.weight_decay / 2 * squares / layout.neurons
+
+    def settle(self, y: FloatArray, steps: float, dt: float) -> None:
+        self._step = int(steps)
+        if dt and self._kicks is not None:
+            kicks = self._noise.at(self._step).standard_normal(y.size, y.dtype)
+            kicks *= self._kicks
+            if self._sphere:
+                descent.remove_radial(y, *self._sphere, kicks)
+            y += math.sqrt(dt) * kicks
+        if dt and self._sphere:
+            descent.normalise(y, *self._sphere)
+
+
+class NetworkSystem(System):
+    def __init__(
+        self, problem: Problem, law: InitialLaw, method: Particles, stepping: Stepping
+    ) -> None:
+        if stepping.stepper == "adam" and problem.diffusion:
+            raise ValueError('Adam has no Langevin form; use stepper="euler" with diffusion')
+        self._problem, self._stepping = problem, stepping
+        self._smoothing = method.smoothing if isinstance(method, SmoothedParticles) else 0.0
+        parameters, neurons = law.draw(method)
+        network = problem.network(neurons, stepping.dtype, self._smoothing)
+        self._layout = network.layout
+        w = self._layout.pack(parameters)
+        network.verify(w, problem.objective.x)
+        self.dynamics = _Descent(problem, network, stepping, method.seed)
+        self.start = np.concatenate([w, 0 * w, 0 * w]) if stepping.stepper == "adam" else w
+
+        self._is_exact = not (problem.diffusion or problem.objective.is_stream or stepping.batch)
+        rough = problem.objective.keeps_kinks and problem.trains_inner and not self._smoothing
+        # Nothing is known of a general neuron's kinks until error control meets them.
+        self._has_kink = rough and problem.model.has_kink is not False
+        if self._has_kink and stepping.dt is None:
+            self.safe_step = self._stable_step(network, w)
+            if problem.model.has_kink:
+                raise ValueError(
+                    "the activation's kink makes the velocity jump, which stalls error control. "
+                    f"Give a fixed step such as dt={self.safe_step:.1g}, or use SmoothedParticles."
+                )
+
+    def _stable_step(self, network: Network, w: FloatArray) -> float:
+        """Well below 2 over the trace of the tangent kernel, which bounds the curvature."""
+        problem = self._problem
+        x = problem.objective.x[:: -(-len(problem.objective.x) // 16)].astype(w.dtype)
+        kernel = network.tangent_kernel(w, x, x, problem.rates, problem.sphere)
+        return (
+            0.25
+            * len(x)
+            / (abs(float(np.einsum("iicc", kernel))) + len(x) * problem.weight_decay + 1e-30)
+        )
+
+    def read(self, t: float, y: FloatArray) -> NetworkState:
+        w = aligned_zeros(self._layout.size, dtype=y.dtype)
+        w[:] = y[: w.size]
+        return NetworkState(t, self._problem, self._layout, w, self._smoothing)
+
+    def energy_slack(self, stepping: Stepping) -> Slack:
+        problem = self._problem
+        scale = problem.objective.scale
+        if not (self._is_exact and problem.model.is_gradient_flow) or stepping.stepper == "adam":
+            return Slack(1e6 * (scale + problem.diffusion), of_first=1e6)  # only a blow-up counts
+        share = 100 * float(np.finfo(stepping.dtype).eps) + (0 if stepping.dt else stepping.rtol)
+        if self._has_kink:  # neurons chatter across the kinks
+            return Slack(share * scale, of_first=0.02, of_descent=0.1)
+        return Slack(share * scale, of_first=share)
+
+    def describe(self) -> dict[str, Any]:
+        stepping = self._stepping
+        return {
+            "particles": self._layout.neurons,
+            "dtype": stepping.dtype.name,
+            "batch": stepping.batch,
+        }

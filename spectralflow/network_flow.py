@@ -1,0 +1,123 @@
+"""The gradient flow of a mean-field network's risk."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .checks import number
+from .data import Data, Stream
+from .losses import LOSSES
+from .methods import Method, Particles
+from .network.initial import Initial, InitialLaw
+from .network.layout import Shapes
+from .network.models import Model
+from .network.objectives import Objective, SampleObjective
+from .network.parameters import checked_parameters, require_all
+from .network.problem import Problem
+from .network.state import NetworkState
+from .network.system import NetworkSystem
+from .network.teacher import Teacher
+from .solution import Solution
+from .system import Flow, Stepping, System
+
+
+class NetworkFlow(Flow):
+    """The flow dw = −rate·(∇δR/δρ + weight_decay·w)·dt + √(2·rate·diffusion)·dW of each neuron.
+
+    Time is on the continuous clock, and so means the same at every width: an Euler step dt is
+    gradient descent with the learning rate m·dt.
+
+    Args:
+        model: `TwoLayer`, `RandomFeatures`, `IntegralTransform` or `Neuron`.
+        objective: `Data`, `Stream` or `Teacher`.
+        initial: A dict of parameter arrays, a function `initial(rng, m)` that returns one, or a
+            state. A number stands for all neurons; a missing parameter has the default law.
+        test: Another objective, whose risk under the same loss is `test_risk`.
+        symmetric: Give each initial neuron a twin with the opposite `a`, so that f starts at 0.
+        rates: The rate of each named parameter, by default 1. A rate of 0 freezes it.
+        sphere: Keep each neuron's inner weights `b` on the unit sphere.
+        weight_decay: Applies to the parameters that are not frozen.
+        diffusion: The temperature of the Langevin noise.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        objective: Data | Stream | Teacher,
+        *,
+        initial: Initial | None = None,
+        test: Data | Stream | Teacher | None = None,
+        symmetric: bool = False,
+        rates: Mapping[str, float] | None = None,
+        sphere: bool = False,
+        weight_decay: float = 0.0,
+        diffusion: float = 0.0,
+    ) -> None:
+        if not isinstance(model, Model):
+            raise TypeError(f'model must be a model such as sf.TwoLayer("relu"), not {model!r}')
+        if isinstance(initial, Solution):
+            raise TypeError("initial must be one state, such as solution[-1], not a whole solution")
+        self.model, self.objective = model, objective
+        training = _objective("objective", objective, None)
+        shapes = model.shapes(training.inputs, training.outputs)
+        self._problem = Problem(
+            model=model,
+            shapes=shapes,
+            objective=training,
+            test=None if test is None else _objective("test", test, training),
+            rates=_rates(model, shapes, {} if rates is None else rates),
+            weight_decay=number("weight_decay", weight_decay, at_least=0),
+            diffusion=number("diffusion", diffusion, at_least=0),
+            sphere=bool(sphere),
+        )
+        self._law = InitialLaw(self._problem, initial, symmetric)
+        self.is_random = training.is_stream or self._problem.diffusion > 0
+
+    def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
+        if not isinstance(method, Particles):
+            raise ValueError(
+                "Spectral cannot hold a network; use Particles(m) or SmoothedParticles"
+            )
+        return NetworkSystem(self._problem, self._law, method, stepping)
+
+    def state(self, parameters: Mapping[str, ArrayLike], *, smoothing: float = 0.0) -> NetworkState:
+        """The state at these parameters, with its risk and other members, without a solve."""
+        problem, smoothing = self._problem, number("smoothing", smoothing, at_least=0)
+        checked, count = checked_parameters("parameters", parameters, problem.shapes)
+        require_all("parameters", checked, problem.shapes)
+        layout = problem.network(count or 1, np.dtype(np.float64), smoothing).layout
+        return NetworkState(0.0, problem, layout, layout.pack(checked), smoothing)
+
+    def __repr__(self) -> str:
+        return f"NetworkFlow({self.model!r}, {self.objective!r})"
+
+
+def _objective(name: str, given: object, training: Objective | None) -> Objective:
+    if not isinstance(given, Data | Stream | Teacher):
+        raise TypeError(
+            f"{name} must be sf.Data(x, y), sf.Stream or sf.Teacher, not {type(given).__name__}"
+        )
+    objective = given if isinstance(given, Teacher) else SampleObjective(given, training)
+    if training is not None:
+        stated = given.evaluation.loss if isinstance(given, Stream) else given.loss
+        if stated not in (objective.loss, LOSSES["squared"]) or objective.loss is not training.loss:
+            raise ValueError(
+                f"test has the loss {stated!r}, but the objective has {training.loss!r}"
+            )
+        sizes = [(part.inputs, part.outputs) for part in (objective, training)]
+        if sizes[0] != sizes[1]:
+            raise ValueError(
+                f"test has (inputs, outputs) = {sizes[0]}, but the objective has {sizes[1]}"
+            )
+    return objective
+
+
+def _rates(model: Model, shapes: Shapes, given: Mapping[str, float]) -> dict[str, float]:
+    if not isinstance(given, Mapping):
+        raise TypeError(f'rates must be a dict such as {{"a": 0}}, not {given!r}')
+    free = [name for name in shapes if name not in model.frozen]
+    if unknown := [name for name in given if name not in free]:
+        raise ValueError(f"rates names {unknown}, but this model trains {free}")
+    rates = {name: number(f"rates[{name!r}]", given.get(name, 1.0), at_least=0) for name in free}
+    return dict.fromkeys(shapes, 0.0) | rates
