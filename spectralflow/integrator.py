@@ -17,7 +17,7 @@ from .methods import Method
 from .schemes import SCHEMES
 from .system import Flow, State, Stepping, System
 
-_BURST_SECONDS = 0.05  # between chances for Ctrl-C and the progress bar
+_BURST_SECONDS = 0.25  # between chances for Ctrl-C and the progress bar
 _PACE_WINDOW = 256  # attempted steps over which error control's pace is judged
 
 

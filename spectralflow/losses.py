@@ -114,7 +114,8 @@ class _Softmax(_Squared):
                 "training labels as one-hot rows, with a column for each class"
             )
         require_memory(f"{classes:,} classes in y", classes * len(y), "Number them from 0.")
-        return np.asarray(np.equal.outer(y, np.arange(classes)), y.dtype)
+        one_hot: FloatArray = np.equal.outer(y, np.arange(classes)).astype(y.dtype)
+        return one_hot
 
 
 LOSSES: dict[str, Loss] = {loss.name: loss for loss in (_Squared(), _Logistic(), _Softmax())}

@@ -1,41 +1,92 @@
 """Spreading kernel calls over threads.
 
-The kernels release the GIL. Unlike Numba's OpenMP layer, a plain pool survives a fork, may be
-used from several threads at once, and adds nothing to compile.
+The kernels release the GIL. Unlike OpenMP's, these threads survive a fork and share cores
+gracefully. Unlike a standard pool's, they take a task in microseconds, which small steps need.
 """
 
 import functools
 import math
 import os
+import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numba
+import numpy as np
 
+from spectralflow_kernels import mailbox
 from spectralflow_kernels.simd import BLOCK
 
 Result = TypeVar("Result")
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
-SHORTEST_TASK = 6e-5  # seconds; waking a thread for less gains nothing
+SHORTEST_TASK = 3e-5  # seconds; handing over less gains nothing
 _LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
 
 
+class _Helper:
+    """A thread that polls for tasks while they keep coming, and sleeps otherwise."""
+
+    def __init__(self) -> None:
+        self._mailbox = np.zeros(16, np.int64)
+        self._bell = threading.Lock()
+        self._task: Any = None
+        self._outcome: Any = None
+        mailbox.take(self._mailbox)  # compiles here, so that the helper holds no lock at a fork
+        threading.Thread(target=self._serve, name="spectralflow", daemon=True).start()
+
+    def _serve(self) -> None:
+        while True:
+            while not mailbox.take(self._mailbox):
+                self._bell.acquire()
+            try:
+                self._outcome = self._task()
+            except Exception as error:
+                self._outcome = error
+
+    def post(self, task: Callable[[], Any]) -> None:
+        if self._mailbox[0] != mailbox.EMPTY:  # left by a call that failed or was interrupted
+            self._wait()
+        self._task, self._mailbox[0] = task, mailbox.POSTED
+        if self._bell.locked():
+            self._bell.release()
+
+    def _wait(self) -> bool:
+        """True once the helper has done the task; False if it had not begun, and now will not."""
+        while (state := mailbox.collect(self._mailbox)) == mailbox.TAKEN:
+            time.sleep(1e-4)
+        return state == mailbox.EMPTY
+
+    def result(self) -> Any:
+        was_done = self._wait()
+        outcome = self._outcome if was_done else self._task()
+        self._task = self._outcome = None
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
 @functools.cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, since a forked child inherits no threads."""
-    return ThreadPoolExecutor(THREADS, thread_name_prefix="spectralflow")
+def _team(process: int) -> "tuple[threading.Lock, list[_Helper]]":
+    """One for each process, since a forked child inherits no threads."""
+    return threading.Lock(), []
 
 
 def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[Result]:
-    """Run the first task in this thread, and the others beside it."""
-    if THREADS == 1:
+    """Run the first task in this thread, and the others beside it if the helpers are free."""
+    in_use, helpers = _team(os.getpid())
+    if not 0 < len(others) < THREADS or in_use.locked():
         return [task() for task in (own, *others)]
-    futures = [_pool(os.getpid()).submit(task) for task in others]
-    return [own(), *(future.result() for future in futures)]
+    with in_use:
+        while len(helpers) < len(others):
+            helpers.append(_Helper())
+        for helper, task in zip(helpers, others, strict=False):
+            helper.post(task)
+        return [own(), *[helper.result() for helper in helpers[: len(others)]]]
 
 
+@functools.lru_cache(64)
 def schedule(size: int, seconds: float, unit: int) -> list[list[slice]]:
     """Slices in multiples of `unit` that cover `size`, in rounds to be run `together`."""
     threads = max(1, min(THREADS, int(seconds / SHORTEST_TASK)))

@@ -53,7 +53,8 @@ class Relu(NamedTuple):
     variance: float = 0.0
 
     def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
-        return where_less(z, 0.0, 0.0, z), where_less(0.0 - z, 0.0, 1.0, 0.0)
+        # Adding 0 keeps LLVM from using a masked store, which is very slow on AMD processors.
+        return where_less(z, 0.0, 0.0, z) + 0.0, where_less(0.0 - z, 0.0, 1.0, 0.0)
 
 
 class SmoothRelu(NamedTuple):

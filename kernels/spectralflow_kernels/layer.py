@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from .jit import FloatArray, inline, kernel, subroutine
 from .losses import apply_loss
 from .product import ROWS, multiply_block
-from .simd import Vector, full_like, item, line_lanes, load_lines, store, total, where_less
+from .simd import Vector, full_like, item, line_lanes, load_lines, store, total
 
 TILE_UNIT = 12  # tiles are multiples of this, which is a multiple of ROWS on any processor
-COLUMNS = 252  # of the inputs at a time, so that their weights stay in the first cache
+COLUMNS = 240  # of the inputs at a time, so that their weights stay in the first cache
 
 # What a sweep computes. Each level includes those before it.
 OUTPUTS, OUTER_GRADIENT, GRADIENT = range(3)
@@ -26,9 +26,8 @@ class Plan(NamedTuple):
     outputs: int
     rows: int
     tile: int
-    columns: int  # at a time; a multiple of TILE_UNIT
+    columns: int  # at a time; a multiple of ROWS, or for `relu_layer` of a line
     level: int
-    is_relu: bool  # then σ′ follows from σ, and is not stored
     bare: bool  # leave aₖ out of bₖ's gradient; for one output only
     variance: float  # of the particles' smoothing
     output_factor: float
@@ -46,6 +45,8 @@ class Scratch(NamedTuple):
     deltas: FloatArray
     sums: FloatArray
     input_sums: FloatArray
+    tables: FloatArray  # these two are for `relu_layer`
+    codes: FloatArray
 
 
 @inline
@@ -54,7 +55,7 @@ def _round_up(count: int, unit: int) -> int:
 
 
 @subroutine
-def _load_inputs(plan: Plan, x: FloatArray, first: int, tile: FloatArray) -> int:
+def load_inputs(plan: Plan, x: FloatArray, first: int, tile: FloatArray) -> int:
     """Copy the columns of x̃ from `first` on, and return how many they are."""
     width = plan.inner - first if plan.inner - first < plan.columns else plan.columns
     given = width if first + width <= plan.inputs else width - 1
@@ -116,7 +117,7 @@ def forward_tile(
     lanes, count = line_lanes(w), x.shape[0]
     constants, values, second_row = scratch.constants, scratch.values, plan.tile * lanes
     stride = _panel_stride(plan, lanes)
-    keep_slopes = plan.level == GRADIENT and not plan.is_relu
+    keep_slopes = plan.level == GRADIENT
     for i in range(count):
         square = 0.0 + plan.inner - plan.inputs
         for j in range(plan.inputs if plan.variance > 0 else 0):
@@ -127,7 +128,7 @@ def forward_tile(
         store(constants, second_row + i * lanes, second)
 
     for column in range(0, plan.inner, plan.columns):
-        depth = _load_inputs(plan, x, column, scratch.inputs)
+        depth = load_inputs(plan, x, column, scratch.inputs)
         for panel in range(w.size // (plan.rows * lanes)):
             start, lines = panel * stride, (w, (panel * plan.rows + column) * lanes, lanes)
             for i in range(0, count, ROWS):
@@ -159,14 +160,6 @@ def collect_tile(
 
 
 @inline
-def _slope(plan: Plan, scratch: Scratch, index: int, value: Vector, factor: Vector) -> Vector:
-    """factor·σ′."""
-    if plan.is_relu:
-        return where_less(full_like(value, 0.0), value, factor, 0.0)
-    return factor * load_lines(scratch.slopes, index, 1)
-
-
-@inline
 def _pull_back_scalar(plan: Plan, scratch: Scratch, count: int, start: int, a: Vector) -> Vector:
     """Fill the deltas of one panel, and return the gradient of its outer weights."""
     lanes = line_lanes(scratch.values)
@@ -176,7 +169,7 @@ def _pull_back_scalar(plan: Plan, scratch: Scratch, count: int, start: int, a: V
         value = load_lines(scratch.values, start + i * lanes, 1)
         even, odd = odd, even + cotangent * value
         if plan.level == GRADIENT:
-            delta = _slope(plan, scratch, start + i * lanes, value, cotangent * a)
+            delta = cotangent * a * load_lines(scratch.slopes, start + i * lanes, 1)
             store(scratch.deltas, i * lanes, delta)
     return even + odd
 
@@ -190,8 +183,7 @@ def _vector_deltas(
         scalars = (scratch.cotangents, i * outputs, outputs, 1)
         multiply_block(outputs, scalars, (w, a, lanes), (deltas, i * lanes, lanes), ROWS, False)
     for i in range(0, count * lanes, lanes):
-        value = load_lines(scratch.values, start + i, 1)
-        store(deltas, i, _slope(plan, scratch, start + i, value, load_lines(deltas, i, 1)))
+        store(deltas, i, load_lines(deltas, i, 1) * load_lines(scratch.slopes, start + i, 1))
 
 
 @kernel
@@ -224,7 +216,7 @@ def backward_tile(
     for column in range(0, plan.inner if plan.level == GRADIENT else 1, plan.columns):
         depth = plan.inner
         if depth > plan.columns:
-            depth = _load_inputs(plan, x, column, scratch.inputs)
+            depth = load_inputs(plan, x, column, scratch.inputs)
         for panel in range(w.size // (plan.rows * lanes)):
             start, b = panel * plan.tile * lanes, panel * plan.rows * lanes
             a = b + plan.inner * lanes

@@ -17,60 +17,79 @@ if _FEATURES is None:
 ROWS = 12 if "+avx512f" in _FEATURES.split(",") else 6
 
 
+def _operand(kind: Any) -> Any:
+    return types.Tuple([kind[0], *[types.intp] * (len(kind) - 1)])
+
+
+def _line(operand: Any) -> VectorType:
+    return VectorType(operand[0].dtype, 8 * LINE_BYTES // operand[0].dtype.bitwidth)
+
+
+def _pointer(context: Any, builder: Any, kind: Any, operand: Any, lanes: int, *counts: Any) -> Any:
+    array, index, *strides = cgutils.unpack_tuple(builder, operand)
+    for count, stride in zip(counts, strides, strict=True):
+        index = builder.add(index, builder.mul(count, stride))
+    return address(context, builder, kind[0], array, index, VectorType(kind[0].dtype, lanes))
+
+
+def _sums(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+    depth, line = values[0], _line(kinds[2])
+    zero = context.get_value_type(line)(None)
+    sums = [cgutils.alloca_once_value(builder, zero) for _ in range(ROWS)]
+    with cgutils.for_range(builder, depth) as loop:
+        place = _pointer(context, builder, kinds[2], values[2], line.lanes, loop.index)
+        vector = builder.load(place, align=4)
+        for r, total in enumerate(sums):
+            place = _pointer(context, builder, kinds[1], values[1], 1, depth.type(r), loop.index)
+            scalar = builder.load(builder.bitcast(place, zero.type.element.as_pointer()))
+            factor = broadcast(context, builder, scalar, line.dtype, line)
+            term = builder.fmul(factor, vector, flags=("contract",))
+            builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+    return [builder.load(total) for total in sums]
+
+
+@intrinsic
+def block_sums(typing: Any, depth: Any, scalars: Any, lines: Any) -> Any:
+    """For each r < ROWS, the sum of scalars[r, t]·lines[t] over t < depth.
+
+    `scalars` is (array, start, stride of r, stride of t). `lines` is (array, start, stride), and
+    each of its entries is a cache line.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        sums = _sums(context, builder, signature.args, values)
+        return context.make_tuple(builder, signature.return_type, sums)
+
+    return types.UniTuple(_line(lines), ROWS)(types.intp, _operand(scalars), _operand(lines)), lower
+
+
 @intrinsic
 def multiply_block(
     typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, rows: Any, add: Any
 ) -> Any:
-    """For r < rows ≤ ROWS: out[r] = Σ scalars[r, t]·lines[t] over t < depth, plus out[r] if `add`.
-
-    `scalars` is (array, start, stride of r, stride of t), and must be readable for all ROWS.
-    `lines` and `out` are (array, start, stride), and each of their entries is a cache line.
-    """
-    dtype = out[0].dtype
-    line, single = VectorType(dtype, 8 * LINE_BYTES // dtype.bitwidth), VectorType(dtype, 1)
+    """Write the first `rows` of `block_sums` to `out`, given as `lines` is, or `add` them to it."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        depth, rows, add = values[0], values[4], values[5]
-
-        def pointer(operand: int, kind: VectorType, *indices: Any) -> Any:
-            array, index, *strides = cgutils.unpack_tuple(builder, values[operand])
-            for count, stride in zip(indices, strides, strict=True):
-                index = builder.add(index, builder.mul(count, stride))
-            return address(context, builder, signature.args[operand][0], array, index, kind)
-
-        zero = context.get_value_type(line)(None)
-        sums = [cgutils.alloca_once_value(builder, zero) for _ in range(ROWS)]
-        with cgutils.for_range(builder, depth) as loop:
-            vector = builder.load(pointer(2, line, loop.index), align=4)
-            for r, total in enumerate(sums):
-                place = pointer(1, single, depth.type(r), loop.index)
-                scalar = builder.load(builder.bitcast(place, zero.type.element.as_pointer()))
-                factor = broadcast(context, builder, scalar, dtype, line)
-                term = builder.fmul(factor, vector, flags=("contract",))
-                builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
+        sums, count, lanes = (
+            _sums(context, builder, signature.args, values),
+            values[4],
+            _line(out).lanes,
+        )
 
         def write(adding: bool) -> None:
-            for r, total in enumerate(sums):
-                with builder.if_then(builder.icmp_signed(">", rows, rows.type(r)), likely=True):
-                    place, result = pointer(3, line, rows.type(r)), builder.load(total)
+            for r, result in enumerate(sums):
+                with builder.if_then(builder.icmp_signed(">", count, count.type(r)), likely=True):
+                    place = _pointer(
+                        context, builder, signature.args[3], values[3], lanes, count.type(r)
+                    )
                     if adding:
                         result = builder.fadd(result, builder.load(place, align=4))
                     builder.store(result, place, align=4)
 
-        with builder.if_else(add) as branches:
+        with builder.if_else(values[5]) as branches:
             for branch, adding in zip(branches, (True, False), strict=True):
                 with branch:
                     write(adding)
 
-    def operand(kind: Any) -> Any:
-        return types.Tuple([kind[0], *[types.intp] * (len(kind) - 1)])
-
-    arguments = (
-        types.intp,
-        operand(scalars),
-        operand(lines),
-        operand(out),
-        types.intp,
-        types.boolean,
-    )
-    return types.void(*arguments), lower
+    operands = (_operand(kind) for kind in (scalars, lines, out))
+    return types.void(types.intp, *operands, types.intp, types.boolean), lower

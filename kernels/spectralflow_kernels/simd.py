@@ -148,7 +148,7 @@ def item(typing: Any, array: Any, index: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer = address(context, builder, array, values[0], values[1], VectorType(array.dtype, 1))
-        return builder.extract_element(builder.load(pointer, align=4), _INDEX(0))
+        return builder.extract_element(builder.load(pointer, align=1), _INDEX(0))
 
     return array.dtype(array, types.intp), lower
 
@@ -195,6 +195,40 @@ def store(typing: Any, array: Any, index: Any, vector: Any) -> Any:
         builder.store(
             values[2], address(context, builder, array, values[0], values[1], vector), align=4
         )
+
+    return types.void(array, types.intp, vector), lower
+
+
+@intrinsic
+def load_column(typing: Any, array: Any, index: Any) -> Any:
+    """A column of a square block whose rows are cache lines."""
+    lanes = 8 * LINE_BYTES // array.dtype.bitwidth
+    vector, single = VectorType(array.dtype, lanes), VectorType(array.dtype, 1)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        column = context.get_value_type(vector)(None)
+        for lane in range(lanes):
+            place = builder.add(values[1], values[1].type(lane * lanes))
+            entry = builder.load(
+                address(context, builder, array, values[0], place, single), align=4
+            )
+            column = builder.insert_element(
+                column, builder.extract_element(entry, _INDEX(0)), _INDEX(lane)
+            )
+        return column
+
+    return vector(array, types.intp), lower
+
+
+@intrinsic
+def store_bytes(typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write whole numbers below 128 into an array of bytes."""
+    narrow = VectorType(array.dtype, vector.lanes)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        whole = builder.fptosi(values[2], ir.VectorType(_INDEX, vector.lanes))
+        place = address(context, builder, array, values[0], values[1], narrow)
+        builder.store(builder.trunc(whole, context.get_value_type(narrow)), place, align=1)
 
     return types.void(array, types.intp, vector), lower
 

@@ -80,6 +80,6 @@ class InitialLaw:
         norms = np.linalg.norm(parameters[name], axis=1, keepdims=True)
         if was_given and np.abs(norms - 1).max() > 1e-5:
             raise ValueError(
-                f"with sphere=True, each row of initial[{name!r}] must have norm 1; divide it by its norm"
+                f"with sphere=True, each row of initial[{name!r}] must have norm 1; normalise them"
             )
         parameters[name] = parameters[name] / norms

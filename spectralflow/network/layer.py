@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from spectralflow_kernels import layer as kernels
+from spectralflow_kernels import relu_layer
 from spectralflow_kernels.activations import Identity, Relu
 from spectralflow_kernels.layer import GRADIENT, OUTER_GRADIENT, OUTPUTS, TILE_UNIT, Plan, Scratch
 from spectralflow_kernels.losses import GIVEN
@@ -32,7 +33,8 @@ class Layer(Network):
     """f(x) = scale·meanₖ aₖ·σ(bₖ·x + biasₖ), for a layout that starts with b, (bias,) a.
 
     With `smoothing`, each particle is a Gaussian of that standard deviation. With `frozen`, only
-    a gets a gradient. With `bare`, the gradient of b lacks the factor a.
+    a gets a gradient. With `bare`, the gradient of b lacks the factor a. With `to_inputs`, the
+    pullback can reach x too.
     """
 
     def __init__(
@@ -44,6 +46,7 @@ class Layer(Network):
         smoothing: float = 0.0,
         frozen: bool = False,
         bare: bool = False,
+        to_inputs: bool = False,
     ) -> None:
         self.activation, self.layout, self.scale, self.smoothing = (
             activation,
@@ -53,33 +56,40 @@ class Layer(Network):
         )
         self.bare = bare
         self._kernel = activation.kernel(smoothing > 0)
-        self._in_python, is_relu = (isinstance(self._kernel, kind) for kind in (Identity, Relu))
+        self._in_python = isinstance(self._kernel, Identity)
         inner, outer = layout.places["a"].start, layout.places["a"].stop
         self.outputs = outer - inner
+        self._by_tables = isinstance(self._kernel, Relu) and self.outputs == 1 and not to_inputs
         # A tile should repay reading the weights and their gradient, and stay in cache.
-        tile = TILE_UNIT * (2 if outer <= 24 else 4 if outer <= 64 else 8)
-        if self._in_python or layout.neurons < 256:
-            tile = 8 * TILE_UNIT
+        tile = 24 if outer <= 24 else 48 if outer <= 64 else 96
+        if self._by_tables:
+            tile = 192
+        elif self._in_python or layout.neurons < 256:
+            tile = 96
         self._plan = Plan(
             inputs=layout.places["b"].stop,
             inner=inner,
             outputs=self.outputs,
             rows=layout.rows,
             tile=tile,
-            columns=_round_up(-(-inner // -(-inner // kernels.COLUMNS)), TILE_UNIT),
+            columns=_round_up(
+                -(-inner // -(-inner // kernels.COLUMNS)),
+                layout.lanes if self._by_tables else TILE_UNIT,
+            ),
             level=OUTER_GRADIENT if frozen else GRADIENT,
-            is_relu=is_relu,
             bare=bare,
             variance=smoothing**2,
             output_factor=scale / layout.neurons,
             cotangent_factor=1.0,
         )
-        self._panel = layout.rows * layout.lanes
-        held = layout.neurons * tile * layout.dtype.itemsize * (1 if is_relu else 2)
-        self._fused = held <= _CACHED_BYTES or outer > _CHEAP_DEPTH
-        chunk = max(1, _CHUNK_BYTES // (self._panel * layout.dtype.itemsize))
+        self._panel, itemsize = layout.rows * layout.lanes, layout.dtype.itemsize
+        fits = 2 * layout.neurons * tile * itemsize <= _CACHED_BYTES
+        self._fused = fits or outer > _CHEAP_DEPTH or self._by_tables
+        chunk = max(1, _CHUNK_BYTES // (self._panel * itemsize))
         self._panels_held = layout.panels if self._fused else chunk
-        self._seconds_per_sample = layout.panels * (outer + (4 if is_relu else 30)) * 0.7e-9
+        self._seconds_per_sample = layout.panels * (
+            4.5e-10 * (outer + 4) if self._by_tables else 7e-10 * (outer + 20)
+        )
         self._scratches: dict[int, Scratch] = {}
         self._gradients = aligned_zeros(
             THREADS if self._fused else 1, layout.size, dtype=layout.dtype
@@ -89,20 +99,20 @@ class Layer(Network):
     def _scratch(self, thread: int) -> Scratch:
         if thread not in self._scratches:
             plan, lanes = self._plan, self.layout.lanes
-            held = self._panels_held * lanes
-            widths = {
-                "inputs": plan.columns,
-                "constants": 2 * lanes,
-                "values": held,
-                "slopes": 0 if plan.is_relu else held,
-                "cotangents": plan.outputs + 1,
-                "deltas": lanes,
-                "sums": _round_up(plan.outputs, lanes),
-                "input_sums": _round_up(plan.inputs, lanes),
-            }
+            held, tile, by_tables = self._panels_held * lanes, plan.tile, self._by_tables
             zeros = partial(aligned_zeros, dtype=self.layout.dtype)
-            arrays = {name: zeros(plan.tile * width) for name, width in widths.items()}
-            self._scratches[thread] = Scratch(**arrays)
+            self._scratches[thread] = Scratch(
+                inputs=zeros(tile * plan.columns),
+                constants=zeros(2 * tile * lanes),
+                values=zeros(0 if by_tables and plan.inner <= plan.columns else tile * held),
+                slopes=zeros(held * (_round_up(plan.inner, lanes) if by_tables else tile)),
+                cotangents=zeros(tile * (plan.outputs + 1)),
+                deltas=zeros(tile * lanes),
+                sums=zeros(tile * _round_up(plan.outputs, lanes)),
+                input_sums=zeros(tile * _round_up(plan.inputs, lanes)),
+                tables=zeros(relu_layer.GROUPS * relu_layer.SUBSETS * lanes * by_tables),
+                codes=np.zeros(tile // relu_layer.GROUP * held * by_tables, np.uint8),
+            )
         return self._scratches[thread]
 
     def _transposed(self, w: FloatArray, name: str) -> FloatArray:
@@ -114,16 +124,18 @@ class Layer(Network):
         matrix[:, :, : rows.shape[2]] = rows
         return matrix.reshape(-1, width)
 
-    def _sweeper(self, plan: Plan, w: FloatArray, to_inputs: bool = False) -> Callable[..., float]:
-        """`kernels.sweep` over the panels in `w`, as a function of a thread and the samples."""
+    def _sweeper(
+        self, plan: Plan, w: FloatArray, to_inputs: bool = False
+    ) -> Callable[..., Callable[[], float]]:
+        """`kernels.sweep` over the panels in `w`, as a task for a given thread and samples."""
         outer = self._transposed(w, "a") if plan.outputs > 1 else self._nothing
         inner = self._transposed(w, "b") if to_inputs else self._nothing
-        sweep = self._python_sweep if self._in_python else kernels.sweep
+        sweep = relu_layer.relu_sweep if self._by_tables else kernels.sweep
+        sweep = self._python_sweep if self._in_python else sweep
 
-        def run(thread: int, *samples: Any) -> float:
-            return sweep(self._kernel, plan, self._scratch(thread), w, outer, inner, *samples)
-
-        return run
+        return lambda thread, *samples: partial(
+            sweep, self._kernel, plan, self._scratch(thread), w, outer, inner, *samples
+        )
 
     def _python_sweep(
         self, identity: Any, plan: Plan, scratch: Scratch, w: FloatArray, outer: FloatArray,
@@ -158,14 +170,14 @@ class Layer(Network):
         dx: FloatArray,
     ) -> tuple[float, FloatArray, FloatArray]:
         """Give each thread some samples and a gradient of its own."""
-        sweep = self._sweeper(plan, w[: self.layout.used], dx.size > 0)
+        task = self._sweeper(plan, w[: self.layout.used], dx.size > 0)
         outputs = np.empty((len(x), self.outputs), w.dtype)
         rounds = schedule(len(x), len(x) * self._seconds_per_sample, TILE_UNIT // 2)
         summed = 0.0
         for index, parts in enumerate(rounds):
             tasks = [
-                partial(
-                    sweep, thread, x[part], loss, labels[part], outputs[part],
+                task(
+                    thread, x[part], loss, labels[part], outputs[part],
                     self._gradients[thread], dx[part], index > 0,
                 )
                 for thread, part in enumerate(parts)
@@ -189,7 +201,7 @@ class Layer(Network):
                 self._sweeper(plan, w[chunk], dx.size > 0)(
                     thread, x[part], GIVEN, cotangents[part], own, self._gradients[0, chunk],
                     own_dx, part.start > 0,
-                )  # fmt: skip
+                )()  # fmt: skip
                 summed += own
                 summed_dx += own_dx
             return summed, summed_dx
