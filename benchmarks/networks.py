@@ -1,5 +1,7 @@
 """Two-layer networks, through `sf.solve`, against JAX and PyTorch."""
 
+import subprocess
+import sys
 from collections.abc import Iterator
 
 import jax
@@ -133,4 +135,18 @@ def figure2() -> Iterator[Row]:
     yield _row("Figure 2: 20,000 steps on fresh samples", race(jobs, rounds=2, agree_to=0.5), 1, 2)
 
 
-BENCHMARKS = [small_networks, large_networks, sizes_between, evaluation, figure2]
+def memory() -> Iterator[str]:
+    code = """
+import sys, numpy as np, spectralflow as sf
+x = np.random.default_rng(0).normal(size=(10**5, 10))
+flow = sf.NetworkFlow(sf.TwoLayer(sys.argv[1]), sf.Data(x, np.sin(x[:, 0])))
+sf.solve(flow, sf.Particles(int(sys.argv[2])), 0.1, dt=0.1, stepper="euler")[-1].risk
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+    for name in "relu", "tanh":
+        for m in 10**4, 10**5:  # the first only compiles
+            kilobytes = int(subprocess.check_output([sys.executable, "-c", code, name, str(m)]))
+        yield f"| {name}, (10, 100000, 100000), peak memory | {kilobytes * 1.024e-3:.0f} MB | | | | 500 MB |"
+
+
+BENCHMARKS = [memory, small_networks, large_networks, sizes_between, evaluation, figure2]

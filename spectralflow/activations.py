@@ -62,10 +62,10 @@ class Activation:
         if level not in self._nodes_for:
             bound = 2 ** (level / 4)
             z = np.linspace(-1, 1, 401) * (4 + 3 * bound)
-            exact = self._quadrature(z, bound, 300)
+            exact, size = self._quadrature(z, bound, 400), np.abs(self._at(z)).max()
             for count in _NODE_COUNTS:
                 error = np.abs(np.subtract(self._quadrature(z, bound, count), exact)).max()
-                if error <= max(_QUADRATURE_ERROR, self._value.rounding) * np.abs(exact).max():
+                if error <= max(_QUADRATURE_ERROR, self._value.rounding) * size:
                     self._nodes_for[level] = count
                     break
             else:
@@ -88,7 +88,9 @@ class Activation:
 
 @functools.cache
 def _gauss_hermite(count: int) -> tuple[FloatArray, FloatArray]:
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    from scipy.special import roots_hermitenorm
+
+    nodes, weights = roots_hermitenorm(count)
     matter = weights > 1e-30
     return nodes[matter], weights[matter] / weights.sum()
 

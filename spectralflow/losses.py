@@ -102,7 +102,7 @@ class _Softmax(_Squared):
                 raise ValueError(
                     "the softmax loss needs each row of y to be probabilities that sum to 1"
                 )
-            return y / y.sum(axis=1, keepdims=True)
+            return np.asarray(y / y.sum(axis=1, keepdims=True))
         if len(wrong := y[(y < 0) | (y % 1 != 0)]):
             raise ValueError(
                 f"the softmax loss needs labels y that are classes 0, 1, 2, …, not {wrong[0]:g}"

@@ -17,6 +17,7 @@ from .solution import SAME_TIME, Solution, matching
 from .system import Flow, Stepping
 
 _STATE_OVERHEAD = 100  # a saved state's Python objects, in floats
+_DEFAULT_SAVED_BYTES = 2**26
 # The usual rtol and atol, and the least rtol.
 _TOLERANCES: dict[np.dtype[Any], tuple[float, float, float]] = {
     np.dtype(np.float64): (1e-9, 1e-12, 1e-15),
@@ -46,7 +47,7 @@ def solve(
         stepper: "rk4", "euler", "tsit5" or, for networks, "adam", whose learning rate is `dt`.
             "auto" is "euler" with noise or batches, else "rk4" with `dt` and "tsit5" without.
         save_at: Increasing times to save, which never change the trajectory. By default 0 and
-            41 log-spaced times from t_end/10⁴ to `t_end`.
+            41 log-spaced times from t_end/10⁴ to `t_end`; down to 5 if they would pass 64 MB.
         batch: The samples in each step's mini-batch. By default all, or 100 from a `Stream`.
         dtype: float64, or for networks float32.
         rtol, atol: Error control keeps each component's error per step below
@@ -71,13 +72,14 @@ def solve(
         )
     t_end = number("t_end", t_end, at_least=0)
     stepping = _stepping(flow, stepper, dt, rtol, atol, batch, dtype)
-    times = _default_times(t_end) if save_at is None else _given_times(save_at, t_end)
+    times = None if save_at is None else _given_times(save_at, t_end)
     try:
         integrator = Integrator(flow, copy.copy(method), stepping, t_end)
         cursor = integrator.begin()
     except SolveError as error:
         error.solution = Solution(flow, method, [], {"stopped": "failure"}, None)
         raise
+    times = _default_times(t_end, cursor) if times is None else times
     _check_run(cursor, stepping, t_end, times, callback)
     return Run(integrator, cursor, callback).finish(times, progress)
 
@@ -100,7 +102,8 @@ def resume(
     if (checkpoint := solution._checkpoint) is None:
         raise ValueError("a slice, or a run that failed before its first step, cannot be resumed")
     t_end = number("t_end", t_end, at_least=checkpoint.reached)
-    times = _default_times(t_end) if save_at is None else _given_times(save_at, t_end)
+    cursor = checkpoint.cursor
+    times = _default_times(t_end, cursor) if save_at is None else _given_times(save_at, t_end)
     if save_at is None:
         times = times[times >= checkpoint.reached]
     times = times[matching(times, solution.t) < 0]
@@ -109,7 +112,6 @@ def resume(
             f"save_at has t = {times[0]:g}, but the run is already at {checkpoint.reached:g}; "
             "give later times, or solve again"
         )
-    cursor = checkpoint.cursor
     _check_run(cursor, checkpoint.stepping, t_end, times, callback)
     integrator = Integrator(
         solution.flow, solution.method, checkpoint.stepping, t_end, cursor.level
@@ -148,8 +150,9 @@ def _stepping(
     )
 
 
-def _default_times(t_end: float) -> Array:
-    return np.unique(np.append(0.0, t_end * np.logspace(-4, 0, 41)))
+def _default_times(t_end: float, cursor: Cursor) -> Array:
+    per_decade = min(10, max(1, _DEFAULT_SAVED_BYTES // (4 * cursor.rows[0].nbytes)))
+    return np.unique(np.append(0.0, t_end * np.logspace(-4, 0, 4 * per_decade + 1)))
 
 
 def _given_times(save_at: ArrayLike, t_end: float) -> Array:

@@ -33,8 +33,18 @@ def tour(_=None):
         ]
         for dt in [0.02 if kernel is kinked else None]
     ]
-    distance = sf.compare(runs[0], runs[4]).wasserstein[0]
-    return [float(distance), *(float(run[0].function(1.0)) for run in runs)]
+    others = [sf.compare(runs[0], runs[4]).wasserstein[0]]
+    x = np.random.default_rng(0).normal(size=(203, 251))
+    for name, inputs, y, m, batch in [
+        ("relu", x, x[:, 0], 301, None),
+        ("relu", x[:, :3], x[:, 0], 17, 7),
+        ("tanh", x, x[:, :7], 301, None),
+        ("tanh", x[:9, :2], x[:9, 0], 30_001, None),
+    ]:
+        flow = sf.NetworkFlow(sf.TwoLayer(name), sf.Data(inputs, y), sphere=True, diffusion=0.01)
+        run = sf.solve(flow, sf.Particles(m), 0.03, dt=0.01, batch=batch, save_at=[0.03])
+        others.append(run.risk[0])
+    return [*map(float, others), *(float(run[0].function(1.0)) for run in runs)]
 """
 
 
@@ -69,6 +79,15 @@ def test_a_second_process_compiles_nothing(usual):
 )
 def test_threads_and_processor_change_only_rounding(usual, variables):
     assert_allclose(tour(**variables), usual, rtol=1e-10)
+
+
+def test_the_wider_register_block_of_avx512(usual, tmp_path):
+    widen = "from spectralflow_kernels import layer, product, relu_layer\n"
+    widen += "layer.ROWS = product.ROWS = relu_layer.ROWS = 12\n"
+    printed = python(
+        widen + TOUR + "print(tour())", NUMBA_CACHE_DIR=str(tmp_path), NUMBA_BOUNDSCHECK="1"
+    )
+    assert_allclose(json.loads(printed), usual, rtol=1e-10)
 
 
 def test_a_process_pool_works_after_a_threaded_solve(usual):

@@ -44,7 +44,8 @@ def rates(flow, modes, dt):
 # 33 and 1025 modes use the least grid, on which one alias has to be removed.
 @pytest.mark.parametrize("modes", [3, 8, 9, 33, 101, 102, 1025])
 @pytest.mark.parametrize("band", [1, 3, 10**6])
-def test_rate_equals_a_direct_galerkin_convolution(path, modes, band):
+@pytest.mark.parametrize("reaction", [0, 0.7])
+def test_rate_equals_a_direct_galerkin_convolution(path, modes, band, reaction):
     last, rng = (modes - 1) // 2, np.random.default_rng(modes)
     k = np.arange(last + 1)
     start = np.append(1, 0.004 * np.exp(1j * TWO_PI * rng.random(last))) / TWO_PI
@@ -53,11 +54,13 @@ def test_rate_equals_a_direct_galerkin_convolution(path, modes, band):
         return (k <= band) / (1 + k) ** 2
 
     values = np.fft.irfft(start, 4 * modes, norm="forward")
-    flow = sf.KernelFlow(sf.Kernel.from_multiplier(multiplier), initial=values)
+    flow = sf.KernelFlow(sf.Kernel.from_multiplier(multiplier), initial=values, reaction=reaction)
     run, before, rate = rates(flow, modes, 0.125)
     flux = np.convolve(both_signs(start), both_signs(1j * k * multiplier(k) * start))
     assert run.stats["path"] == path
-    assert_allclose(rate[: last + 1], 1j * k * flux[2 * last : 3 * last + 1], rtol=0, atol=1e-15)
+    source = np.convolve(both_signs(start), both_signs(multiplier(k) * start))
+    kept = slice(2 * last, 3 * last + 1)
+    assert_allclose(rate[k], 1j * k * flux[kept] - reaction * source[kept], rtol=0, atol=1e-15)
     assert not before[last + 1 :].any()
     assert not rate[last + 1 :].any()
 

@@ -11,6 +11,7 @@ from .simd import (
     Vector,
     absolute,
     for_precision,
+    full_like,
     nearest_integer,
     polynomial,
     power_of_two,
@@ -36,29 +37,32 @@ def cos_sin(x: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def _split_exponential(x: Vector) -> tuple[Vector, Vector]:
-    """(p, q) with eˣ = p·(1 + q), for moderate x."""
-    n = nearest_integer(x * (1 / math.log(2)))
-    rest = x - n * fits.LOG_TWO[0] - n * fits.LOG_TWO[1]
-    series = polynomial(rest, for_precision(x, fits.EXP_64, fits.EXP_32))
-    return power_of_two(n), rest + rest * rest * series
+def _split_exponent(x: Vector) -> tuple[Vector, Vector]:
+    """(p, r) with eˣ = p·eʳ and |r| ≤ log(2)/2, for moderate x."""
+    whole = for_precision(x, 1.5 * 2.0**52, 1.5 * 2.0**23)  # adding it rounds to an integer
+    n = (x * (1 / math.log(2)) + whole) - whole
+    return power_of_two(n), x - n * fits.LOG_TWO[0] - n * fits.LOG_TWO[1]
 
 
 @inline
 def decay(x: Vector) -> Vector:
     """eˣ for x ≤ 0, with relative accuracy. It is 0 well before products with it go subnormal."""
-    power, rest = _split_exponential(x)
-    return where_less(x, for_precision(x, -300.0, -40.0), 0.0, power + power * rest)
+    power, rest = _split_exponent(x)
+    series = polynomial(rest, for_precision(x, fits.EXP_64, fits.EXP_32))
+    return where_less(x, for_precision(x, -300.0, -40.0), 0.0, power * series)
 
 
 @inline
 def tanh(x: Vector) -> Vector:
-    """With relative accuracy."""
+    """With relative accuracy. Padé's eʳ = (even + odd)/(even − odd) shares the one division."""
     twice = x + x
     twice = where_less(twice, -40.0, -40.0, twice)
-    power, rest = _split_exponential(where_less(40.0 - twice, 0.0, 40.0, twice))
-    minus_one = power * rest + (power - 1.0)
-    return minus_one / (minus_one + 2.0)
+    power, rest = _split_exponent(where_less(full_like(x, 40.0), twice, 40.0, twice))
+    square = rest * rest
+    even = polynomial(square, for_precision(x, fits.PADE_EVEN_64, fits.PADE_EVEN_32))
+    odd = rest * polynomial(square, for_precision(x, fits.PADE_ODD_64, fits.PADE_ODD_32))
+    above, below = even + odd, even - odd
+    return ((power - 1.0) * above + (odd + odd)) / (power * above + below)
 
 
 @inline

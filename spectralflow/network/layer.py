@@ -61,11 +61,9 @@ class Layer(Network):
         self.outputs = outer - inner
         self._by_tables = isinstance(self._kernel, Relu) and self.outputs == 1 and not to_inputs
         # A tile should repay reading the weights and their gradient, and stay in cache.
-        tile = 24 if outer <= 24 else 48 if outer <= 64 else 96
-        if self._by_tables:
-            tile = 192
-        elif self._in_python or layout.neurons < 256:
-            tile = 96
+        itemsize, tile = layout.dtype.itemsize, 192 if self._by_tables else 96
+        if not (self._by_tables or self._in_python) and layout.neurons >= 256 and outer <= 64:
+            tile = 60 if 120 * layout.neurons * itemsize <= _CACHED_BYTES or outer > 24 else 24
         self._plan = Plan(
             inputs=layout.places["b"].stop,
             inner=inner,
@@ -82,7 +80,7 @@ class Layer(Network):
             output_factor=scale / layout.neurons,
             cotangent_factor=1.0,
         )
-        self._panel, itemsize = layout.rows * layout.lanes, layout.dtype.itemsize
+        self._panel = layout.rows * layout.lanes
         fits = 2 * layout.neurons * tile * itemsize <= _CACHED_BYTES
         self._fused = fits or outer > _CHEAP_DEPTH or self._by_tables
         chunk = max(1, _CHUNK_BYTES // (self._panel * itemsize))
@@ -130,7 +128,7 @@ class Layer(Network):
         """`kernels.sweep` over the panels in `w`, as a task for a given thread and samples."""
         outer = self._transposed(w, "a") if plan.outputs > 1 else self._nothing
         inner = self._transposed(w, "b") if to_inputs else self._nothing
-        sweep = relu_layer.relu_sweep if self._by_tables else kernels.sweep
+        sweep: Callable[..., float] = relu_layer.relu_sweep if self._by_tables else kernels.sweep
         sweep = self._python_sweep if self._in_python else sweep
 
         return lambda thread, *samples: partial(

@@ -13,6 +13,7 @@ from ..methods import Particles, SmoothedParticles
 from ..system import Stepping, System
 from .initial import InitialLaw
 from .network import Network
+from .objectives import STREAM_BATCH
 from .problem import Problem
 from .randomness import BATCHES, NOISE, Draws
 from .state import NetworkState
@@ -116,8 +117,9 @@ class NetworkSystem(System):
 
     def describe(self) -> dict[str, Any]:
         stepping = self._stepping
+        batch = stepping.batch or (STREAM_BATCH if self._problem.objective.is_stream else None)
         return {
             "particles": self._layout.neurons,
             "dtype": stepping.dtype.name,
-            "batch": stepping.batch,
+            "batch": batch,
         }
