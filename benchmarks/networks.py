@@ -17,7 +17,7 @@ from timing import Row, race
 PRECISIONS = np.float64, np.float32
 
 
-def _problem(d: int, m: int, n: int, dtype):
+def problem(d: int, m: int, n: int, dtype):
     rng = np.random.default_rng(0)
     start = {
         "a": rng.normal(size=m),
@@ -29,7 +29,7 @@ def _problem(d: int, m: int, n: int, dtype):
     return start, x.astype(dtype), np.sin(x.sum(axis=1)).astype(dtype)
 
 
-def _row(work: str, times: dict[str, float], count: int, goal: float) -> Row:
+def best_row(work: str, times: dict[str, float], count: int, goal: float) -> Row:
     ours = times.pop("ours")
     best = min(times, key=times.get)
     return Row(work, best, ours / count, times[best] / count, goal)
@@ -38,7 +38,7 @@ def _row(work: str, times: dict[str, float], count: int, goal: float) -> Row:
 def _steps(name: str, d: int, m: int, n: int, steps: int, goal: float) -> Iterator[Row]:
     activation = sf.SmoothedReLU(rivals.SMOOTHING) if name == "smoothed ReLU" else name
     for dtype in PRECISIONS:
-        start, x, y = _problem(d, m, n, dtype)
+        start, x, y = problem(d, m, n, dtype)
         flow, dt = sf.NetworkFlow(sf.TwoLayer(activation), sf.Data(x, y), initial=start), 1 / 64
 
         def ours(flow=flow, dt=dt, dtype=dtype):
@@ -50,7 +50,7 @@ def _steps(name: str, d: int, m: int, n: int, steps: int, goal: float) -> Iterat
         for library in rivals.jax_jobs, rivals.torch_jobs:
             jobs |= library(name, start, x, y, dt, steps)
         times = race(jobs, rounds=3, agree_to=1e-11 if dtype is np.float64 else 1e-3)
-        row = _row(f"{name}, ({d}, {m}, {n}), {dtype.__name__}", times, steps, goal)
+        row = best_row(f"{name}, ({d}, {m}, {n}), {dtype.__name__}", times, steps, goal)
         yield row
         if d == 784:
             yield _against_matrix_products(row, x, start["b"])
@@ -89,7 +89,7 @@ def sizes_between() -> Iterator[Row]:
 
 def evaluation() -> Iterator[Row]:
     for dtype in PRECISIONS:
-        start, x, _ = _problem(10, 1000, 10**6, dtype)
+        start, x, _ = problem(10, 1000, 10**6, dtype)
         a, b, bias = (jnp.asarray(start[name]) for name in rivals.NAMES)
 
         def in_blocks(size, x=x, a=a, b=b, bias=bias):
@@ -104,7 +104,7 @@ def evaluation() -> Iterator[Row]:
         jobs = {"ours": lambda state=state, x=x: state.function(x)}
         jobs |= {f"JAX, in blocks of {size}": in_blocks(size) for size in (100, 1000)}
         times = race(jobs, rounds=3, agree_to=1e-12 if dtype is np.float64 else 1e-5)
-        yield _row(f"`function` of 1000 neurons on 10⁶ points, {dtype.__name__}", times, 1, 2)
+        yield best_row(f"`function` of 1000 neurons on 10⁶ points, {dtype.__name__}", times, 1, 2)
 
 
 def figure2() -> Iterator[Row]:
@@ -132,7 +132,9 @@ def figure2() -> Iterator[Row]:
         ].risk
 
     jobs = {"ours": lambda: np.log10(ours()), "JAX": lambda: np.log10(float(run(b)))}
-    yield _row("Figure 2: 20,000 steps on fresh samples", race(jobs, rounds=2, agree_to=0.5), 1, 2)
+    yield best_row(
+        "Figure 2: 20,000 steps on fresh samples", race(jobs, rounds=2, agree_to=0.5), 1, 2
+    )
 
 
 def memory() -> Iterator[str]:
@@ -146,7 +148,8 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     for name in "relu", "tanh":
         for m in 10**4, 10**5:  # the first only compiles
             kilobytes = int(subprocess.check_output([sys.executable, "-c", code, name, str(m)]))
-        yield f"| {name}, (10, 100000, 100000), peak memory | {kilobytes * 1.024e-3:.0f} MB | | | | 500 MB |"
+        work = f"{name}, (10, 100000, 100000), peak memory"
+        yield f"| {work} | {kilobytes * 1.024e-3:.0f} MB | | | | 500 MB |"
 
 
 BENCHMARKS = [memory, small_networks, large_networks, sizes_between, evaluation, figure2]

@@ -3,12 +3,14 @@
 import sys
 
 import circle
+import network_variants
 import networks
 from timing import HEADER
 
 if __name__ == "__main__":
     benchmarks = {
-        benchmark.__name__: benchmark for benchmark in circle.BENCHMARKS + networks.BENCHMARKS
+        benchmark.__name__: benchmark
+        for benchmark in circle.BENCHMARKS + networks.BENCHMARKS + network_variants.BENCHMARKS
     }
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(benchmarks)}")

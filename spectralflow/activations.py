@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from spectralflow_kernels import activations as compiled
 
-from .arrays import FloatArray, aligned_zeros
+from .arrays import FloatArray, aligned_zeros, round_up
 from .checks import UserFunction, check_derivative, number, real_array
 
 _PAD = 32  # two cache lines of float32
@@ -104,7 +104,7 @@ class CompiledActivation(Activation):
         return self._smoothed if smoothed else self._plain
 
     def apply(self, z: FloatArray, variance: FloatArray | None) -> tuple[FloatArray, FloatArray]:
-        values, variances, slopes = aligned_zeros(3, -(-z.size // _PAD) * _PAD, dtype=z.dtype)
+        values, variances, slopes = aligned_zeros(3, round_up(z.size, _PAD), dtype=z.dtype)
         values[: z.size] = z.ravel()
         if variance is not None:
             variances[: z.size].reshape(z.shape)[...] = variance

@@ -13,8 +13,12 @@ ComplexArray = NDArray[np.complex128]
 FloatArray = NDArray[Any]  # float64 or float32
 
 
+def round_up(count: int, unit: int) -> int:
+    return -(-count // unit) * unit
+
+
 def padded_size(size: int) -> int:
-    return -(-size // BLOCK) * BLOCK
+    return round_up(size, BLOCK)
 
 
 def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> FloatArray:

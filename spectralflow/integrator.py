@@ -44,11 +44,10 @@ class Cursor:
 
 def _take_steps(dynamics: rk.Dynamics, *arguments: Any) -> int:
     """The routine compiled if the dynamics can be, and the same source as Python otherwise."""
-    routine: Any = rk.take_steps
+    compiled: Any = rk.take_steps
+    routine = compiled if isinstance(dynamics, tuple) else compiled.py_func
     with np.errstate(all="ignore"):  # a diverging step is reported through its energy
-        return int(
-            (routine if isinstance(dynamics, tuple) else routine.py_func)(dynamics, *arguments)
-        )
+        return int(routine(dynamics, *arguments))
 
 
 class Integrator:
@@ -186,8 +185,8 @@ class Integrator:
         if dt is None:
             remedy = "Lower rtol and atol, or raise the resolution."
         else:
-            other = suggestion if safe_step and safe_step < dt else "leave dt out for error control"
-            remedy = f"dt={dt:g} is too large: give a smaller one, or {other}."
+            remedy = f"dt={dt:g} is too large: give a smaller one"
+            remedy += f", such as dt={safe_step:.1g}." if safe_step and safe_step < dt else "."
         return SolveError(
             f"The run became unstable after t = {cursor.t:.6g}: the energy rose, which a "
             f"gradient flow's cannot. {remedy}"

@@ -92,3 +92,10 @@ def tanh_neuron(outputs=1):
         return result if outputs > 1 else result[:, :, 0]
 
     return sf.Neuron(value, gradient, 4 + outputs)
+
+
+# A small problem that several files share.
+START, X, Y = problem(3, 12, 20)
+DATA, TANH, RELU = sf.Data(X, Y), sf.TwoLayer("tanh"), sf.TwoLayer("relu")
+TEACHER = sf.Teacher("relu", [1, -2], [[1, 0, 0], [0.5, 0.5, 1]])
+PLAIN_RELU = sf.TwoLayer("relu", bias=False)

@@ -40,7 +40,7 @@ class Scratch(NamedTuple):
     inputs: FloatArray
     constants: FloatArray
     values: FloatArray
-    slopes: FloatArray
+    slopes: FloatArray  # `relu_layer` keeps its sums q here instead
     cotangents: FloatArray  # one row for each sample
     deltas: FloatArray
     sums: FloatArray

@@ -1,5 +1,6 @@
-"""Driving the mean-field layer's kernels: tiles, threads, and activations written in Python."""
+"""Driving the mean-field layer's kernels over threads, and around activations written in Python."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,20 +14,13 @@ from spectralflow_kernels.layer import GRADIENT, OUTER_GRADIENT, OUTPUTS, TILE_U
 from spectralflow_kernels.losses import GIVEN
 
 from ..activations import Activation
-from ..arrays import FloatArray, aligned_zeros
+from ..arrays import FloatArray, aligned_zeros, round_up
 from ..losses import Loss
 from ..threads import THREADS, schedule, together
 from .layout import Layout
 from .network import Network
 from .tangent import layer_tangent_kernel
-
-_CACHED_BYTES = 6 * 2**20  # of one thread's activations; beyond it, recomputing them is quicker
-_CHUNK_BYTES = 2**17  # of the weights that one call then works on
-_CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
-
-
-def _round_up(count: int, unit: int) -> int:
-    return -(-count // unit) * unit
+from .tiling import Tiling
 
 
 class Layer(Network):
@@ -48,32 +42,21 @@ class Layer(Network):
         bare: bool = False,
         to_inputs: bool = False,
     ) -> None:
-        self.activation, self.layout, self.scale, self.smoothing = (
-            activation,
-            layout,
-            scale,
-            smoothing,
-        )
-        self.bare = bare
+        self.activation, self.layout = activation, layout
+        self.scale, self.smoothing, self.bare = scale, smoothing, bare
+        self.outputs = layout.places["a"].stop - layout.places["a"].start
         self._kernel = activation.kernel(smoothing > 0)
         self._in_python = isinstance(self._kernel, Identity)
-        inner, outer = layout.places["a"].start, layout.places["a"].stop
-        self.outputs = outer - inner
-        self._by_tables = isinstance(self._kernel, Relu) and self.outputs == 1 and not to_inputs
-        # A tile should repay reading the weights and their gradient, and stay in cache.
-        itemsize, tile = layout.dtype.itemsize, 192 if self._by_tables else 96
-        if not (self._by_tables or self._in_python) and layout.neurons >= 256 and outer <= 64:
-            tile = 60 if 120 * layout.neurons * itemsize <= _CACHED_BYTES or outer > 24 else 24
+        by_tables = isinstance(self._kernel, Relu) and self.outputs == 1 and not to_inputs
+        self._sweep: Callable[..., float] = relu_layer.relu_sweep if by_tables else kernels.sweep
+        self._tiling = tiling = Tiling(layout, by_tables, self._in_python)
         self._plan = Plan(
             inputs=layout.places["b"].stop,
-            inner=inner,
+            inner=layout.places["a"].start,
             outputs=self.outputs,
             rows=layout.rows,
-            tile=tile,
-            columns=_round_up(
-                -(-inner // -(-inner // kernels.COLUMNS)),
-                layout.lanes if self._by_tables else TILE_UNIT,
-            ),
+            tile=tiling.samples,
+            columns=tiling.columns,
             level=OUTER_GRADIENT if frozen else GRADIENT,
             bare=bare,
             variance=smoothing**2,
@@ -81,43 +64,16 @@ class Layer(Network):
             cotangent_factor=1.0,
         )
         self._panel = layout.rows * layout.lanes
-        fits = 2 * layout.neurons * tile * itemsize <= _CACHED_BYTES
-        self._fused = fits or outer > _CHEAP_DEPTH or self._by_tables
-        chunk = max(1, _CHUNK_BYTES // (self._panel * itemsize))
-        self._panels_held = layout.panels if self._fused else chunk
-        self._seconds_per_sample = layout.panels * (
-            4.5e-10 * (outer + 4) if self._by_tables else 7e-10 * (outer + 20)
-        )
-        self._scratches: dict[int, Scratch] = {}
-        self._gradients = aligned_zeros(
-            THREADS if self._fused else 1, layout.size, dtype=layout.dtype
-        )
+        self._scratches: dict[int, Scratch] = defaultdict(tiling.scratch)  # by thread
+        copies = THREADS if tiling.takes_all_neurons else 1
+        self._gradients = aligned_zeros(copies, layout.size, dtype=layout.dtype)
         self._nothing = np.zeros((0, 0), layout.dtype)
-
-    def _scratch(self, thread: int) -> Scratch:
-        if thread not in self._scratches:
-            plan, lanes = self._plan, self.layout.lanes
-            held, tile, by_tables = self._panels_held * lanes, plan.tile, self._by_tables
-            zeros = partial(aligned_zeros, dtype=self.layout.dtype)
-            self._scratches[thread] = Scratch(
-                inputs=zeros(tile * plan.columns),
-                constants=zeros(2 * tile * lanes),
-                values=zeros(0 if by_tables and plan.inner <= plan.columns else tile * held),
-                slopes=zeros(held * (_round_up(plan.inner, lanes) if by_tables else tile)),
-                cotangents=zeros(tile * (plan.outputs + 1)),
-                deltas=zeros(tile * lanes),
-                sums=zeros(tile * _round_up(plan.outputs, lanes)),
-                input_sums=zeros(tile * _round_up(plan.inputs, lanes)),
-                tables=zeros(relu_layer.GROUPS * relu_layer.SUBSETS * lanes * by_tables),
-                codes=np.zeros(tile // relu_layer.GROUP * held * by_tables, np.uint8),
-            )
-        return self._scratches[thread]
 
     def _transposed(self, w: FloatArray, name: str) -> FloatArray:
         """A parameter with one padded row for each neuron of the panels in `w`."""
         layout = self.layout
         rows = w.reshape(-1, layout.rows, layout.lanes)[:, layout.places[name]].swapaxes(1, 2)
-        width = _round_up(rows.shape[2], layout.lanes)
+        width = round_up(rows.shape[2], layout.lanes)
         matrix = aligned_zeros(len(rows), layout.lanes, width, dtype=layout.dtype)
         matrix[:, :, : rows.shape[2]] = rows
         return matrix.reshape(-1, width)
@@ -128,11 +84,9 @@ class Layer(Network):
         """`kernels.sweep` over the panels in `w`, as a task for a given thread and samples."""
         outer = self._transposed(w, "a") if plan.outputs > 1 else self._nothing
         inner = self._transposed(w, "b") if to_inputs else self._nothing
-        sweep: Callable[..., float] = relu_layer.relu_sweep if self._by_tables else kernels.sweep
-        sweep = self._python_sweep if self._in_python else sweep
-
+        sweep = self._python_sweep if self._in_python else self._sweep
         return lambda thread, *samples: partial(
-            sweep, self._kernel, plan, self._scratch(thread), w, outer, inner, *samples
+            sweep, self._kernel, plan, self._scratches[thread], w, outer, inner, *samples
         )
 
     def _python_sweep(
@@ -170,7 +124,7 @@ class Layer(Network):
         """Give each thread some samples and a gradient of its own."""
         task = self._sweeper(plan, w[: self.layout.used], dx.size > 0)
         outputs = np.empty((len(x), self.outputs), w.dtype)
-        rounds = schedule(len(x), len(x) * self._seconds_per_sample, TILE_UNIT // 2)
+        rounds = schedule(len(x), len(x) * self._tiling.seconds_per_sample, TILE_UNIT // 2)
         summed = 0.0
         for index, parts in enumerate(rounds):
             tasks = [
@@ -187,7 +141,7 @@ class Layer(Network):
         self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray, dx: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """Give each thread a chunk of neurons at a time, and add up their outputs."""
-        step, used = self._panels_held * self._panel, self.layout.used
+        step, used = self._tiling.panels * self._panel, self.layout.used
         chunks = [slice(start, min(start + step, used)) for start in range(0, used, step)]
         outputs = np.zeros((len(x), self.outputs), w.dtype)
         dx[:] = 0
@@ -204,7 +158,7 @@ class Layer(Network):
                 summed_dx += own_dx
             return summed, summed_dx
 
-        samples = _round_up(1 + int(0.2 / self._seconds_per_sample), 8 * plan.tile)
+        samples = round_up(1 + int(0.2 / self._tiling.seconds_per_sample), 8 * plan.tile)
         for part in (slice(start, start + samples) for start in range(0, len(x), samples)):
             tasks = [partial(task, n, chunks[n::THREADS], part) for n in range(THREADS)]
             for summed, summed_dx in together(*tasks):
@@ -213,14 +167,13 @@ class Layer(Network):
         return outputs, self._gradients
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
-        return self._given(self._plan._replace(level=OUTPUTS), w, x, self._nothing, self._nothing)[
-            0
-        ]
+        plan = self._plan._replace(level=OUTPUTS)
+        return self._given(plan, w, x, self._nothing, self._nothing)[0]
 
     def _given(
         self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray, dx: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        if self._fused:
+        if self._tiling.takes_all_neurons:
             return self._over_samples(plan, w, x, GIVEN, cotangents, dx)[1:]
         return self._over_neurons(plan, w, x, cotangents, dx)
 
@@ -243,7 +196,7 @@ class Layer(Network):
     def gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
     ) -> tuple[float, FloatArray]:
-        if loss.code == GIVEN or not self._fused:
+        if loss.code == GIVEN or not self._tiling.takes_all_neurons:
             return super().gradient(w, x, labels, loss)
         plan = Plan(*self._plan[:-1], self.scale / len(x))
         summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels, self._nothing)

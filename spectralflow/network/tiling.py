@@ -1,0 +1,64 @@
+"""How a layer's work is cut to fit the caches, and the work arrays that go with that."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from spectralflow_kernels.layer import COLUMNS, TILE_UNIT, Scratch
+from spectralflow_kernels.relu_layer import GROUP, GROUPS, SUBSETS
+
+from ..arrays import aligned_zeros, round_up
+from .layout import Layout
+
+_CACHED_BYTES = 6 * 2**20  # of one thread's activations; beyond it, recomputing them is quicker
+_CHUNK_BYTES = 2**17  # of the weights that one call then works on
+_CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
+
+
+class Tiling:
+    """`by_tables` is for the kernel of `relu_layer`, and `in_python` for a user's activation."""
+
+    def __init__(self, layout: Layout, by_tables: bool, in_python: bool) -> None:
+        self._layout, self._by_tables = layout, by_tables
+        inner, depth = layout.places["a"].start, layout.places["a"].stop
+        bytes_per_sample = 2 * layout.neurons * layout.dtype.itemsize
+
+        # A tile should repay reading the weights and their gradient, and stay in cache.
+        if by_tables:
+            self.samples = 4 * GROUP * GROUPS
+        elif in_python or layout.neurons < 256 or depth > 64:
+            self.samples = 8 * TILE_UNIT
+        elif depth > 24 or 5 * TILE_UNIT * bytes_per_sample <= _CACHED_BYTES:
+            self.samples = 5 * TILE_UNIT
+        else:
+            self.samples = 2 * TILE_UNIT
+        even_share = math.ceil(inner / math.ceil(inner / COLUMNS))
+        self.columns = round_up(even_share, layout.lanes if by_tables else TILE_UNIT)
+
+        fits = self.samples * bytes_per_sample <= _CACHED_BYTES
+        self.takes_all_neurons = by_tables or fits or depth > _CHEAP_DEPTH
+        panel_bytes = layout.rows * layout.lanes * layout.dtype.itemsize
+        self.panels = (
+            layout.panels if self.takes_all_neurons else max(1, _CHUNK_BYTES // panel_bytes)
+        )
+        per_panel = 4.5e-10 * (depth + 4) if by_tables else 7e-10 * (depth + 20)
+        self.seconds_per_sample = layout.panels * per_panel
+
+    def scratch(self) -> Scratch:
+        layout, tile, by_tables = self._layout, self.samples, self._by_tables
+        lanes, inner = layout.lanes, layout.places["a"].start
+        neurons, outputs = self.panels * lanes, layout.places["a"].stop - inner
+        zeros = partial(aligned_zeros, dtype=layout.dtype)
+        return Scratch(
+            inputs=zeros(tile * self.columns),
+            constants=zeros(2 * tile * lanes),
+            values=zeros(0 if by_tables and inner <= self.columns else tile * neurons),
+            slopes=zeros(neurons * (round_up(inner, lanes) if by_tables else tile)),
+            cotangents=zeros(tile * (outputs + 1)),
+            deltas=zeros(tile * lanes),
+            sums=zeros(tile * round_up(outputs, lanes)),
+            input_sums=zeros(tile * round_up(layout.places["b"].stop, lanes)),
+            tables=zeros(GROUPS * SUBSETS * lanes if by_tables else 0),
+            codes=np.zeros(tile // GROUP * neurons if by_tables else 0, np.uint8),
+        )
