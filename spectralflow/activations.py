@@ -25,9 +25,10 @@ class Activation:
     def __init__(self, value: Callable[..., Any], derivative: Callable[..., Any]) -> None:
         self._value = UserFunction("the activation", value)
         self._derivative = UserFunction("the activation's derivative", derivative)
-        probes = np.linspace(-4, 4, 201) + 0.0123
+        z = np.sinh(np.linspace(-4, 4, 401)) + 0.0123  # dense near 0, and out to ±27
+        slopes, _ = self._derivative(z), self._value(z)
         check_derivative(
-            self._derivative.name, lambda step: self._value(probes + step), self._derivative(probes)
+            self._derivative.name, lambda step: self._value(z + step), slopes, self._value.rounding
         )
         slopes = self._derivative(np.linspace(-8, 8, 2**16))
         self.has_kink = bool(np.abs(np.diff(slopes)).max() > 0.01 * np.abs(slopes).max())
@@ -36,6 +37,10 @@ class Activation:
     def kernel(self, smoothed: bool) -> Any:
         """The compiled form. `Identity` means that `apply` must be called instead."""
         return compiled.Identity()
+
+    def seconds(self, smoothed: bool) -> float:
+        """Roughly how long one value takes."""
+        return 6e-7 if smoothed else 2e-8
 
     def apply(self, z: FloatArray, variance: FloatArray | None) -> tuple[FloatArray, FloatArray]:
         """E σ(z + ξ) and its derivative, for normal ξ whose variance broadcasts against z."""
@@ -102,6 +107,10 @@ class CompiledActivation(Activation):
 
     def kernel(self, smoothed: bool) -> Any:
         return self._smoothed if smoothed else self._plain
+
+    def seconds(self, smoothed: bool) -> float:
+        is_mixture = isinstance(self.kernel(smoothed), compiled.SmoothTanh | compiled.SmoothSigmoid)
+        return 3e-8 if is_mixture else 2e-9
 
     def apply(self, z: FloatArray, variance: FloatArray | None) -> tuple[FloatArray, FloatArray]:
         values, variances, slopes = aligned_zeros(3, round_up(z.size, _PAD), dtype=z.dtype)

@@ -61,7 +61,9 @@ def _floats(name: str, values: object) -> Array:
             return np.array(array, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be an array of real numbers: {error}") from None
-    raise TypeError(f"{name} must be real numbers, not {'None' if values is None else array.dtype}")
+    found = "None" if values is None else "text" if array.dtype.kind in "SU" else array.dtype
+    hint = "; number classes with np.unique(y, return_inverse=True)[1]" * (name == "y")
+    raise TypeError(f"{name} must be real numbers, not {found}{hint}")
 
 
 def real_array(name: str, values: ArrayLike) -> Array:
@@ -92,17 +94,28 @@ def real_vector(name: str, values: ArrayLike) -> Array:
     return array
 
 
-def check_derivative(name: str, along: Callable[[float], Array], claimed: Array) -> None:
-    """Hold derivatives to central differences. A few may miss, by falling on a kink."""
-    for step in 1e-7, 1e-3, 1e-5:  # for functions that are steep, in single precision, or usual
-        measured = (along(step) - along(-step)) / (2 * step)
-        if not np.isfinite(gaps := np.abs(measured - claimed)).all():
-            raise ValueError(f"{name}, or its function, is NaN or infinite at ordinary arguments")
-        if np.mean(gaps > 1e-3 * np.abs(claimed).max() + 1e-9) <= 0.1:
+def check_derivative(
+    name: str, along: Callable[[float], Array], claimed: Array, rounding: float
+) -> None:
+    """Hold derivatives to central differences, where the function is finite.
+
+    A few may miss, by falling on a kink. `rounding` is the function's relative precision.
+    """
+    usual = np.median(np.abs(np.nan_to_num(claimed)))
+    for step in 1e-7, 1e-3, 1e-5:  # for functions that are steep, in single precision, or neither
+        with np.errstate(all="ignore"):
+            above, below = along(step), along(-step)
+            measured = (above - below) / (2 * step)
+            allowed = 1e-3 * (np.abs(measured) + usual) + 16 * rounding * np.abs(above) / step
+            misses = ~(np.abs(measured - claimed) <= allowed)
+        if not (defined := np.isfinite(measured)).any():
+            raise ValueError(f"the function of {name} is NaN or infinite at ordinary arguments")
+        if misses[defined].mean() <= 0.05 and rounding < 1e-3 * step:
             return
+    example = np.argmax(misses & defined)
     raise ValueError(
-        f"{name} does not match its function: it gives {claimed.flat[gaps.argmax()]:.4g} where "
-        f"finite differences give {measured.flat[gaps.argmax()]:.4g}"
+        f"{name} does not match its function: it gives {claimed.flat[example]:.4g} where "
+        f"finite differences give {measured.flat[example]:.4g}"
     )
 
 
@@ -115,18 +128,21 @@ class UserFunction:
         self.name, self.function = name, function
         self.rounding = float(np.finfo(np.float64).eps)  # of the results seen so far
 
-    def shaped(self, shape: tuple[int, ...], *arguments: FloatArray) -> Array:
-        """The result, which must have this shape or be one number. It may be NaN or infinite."""
+    def raw(self, *arguments: FloatArray) -> Any:
         try:
             with np.errstate(all="ignore"):
-                result = self.function(*(argument.copy() for argument in arguments))
-        except (TypeError, ValueError) as error:
+                return self.function(*(argument.copy() for argument in arguments))
+        except (IndexError, TypeError, ValueError) as error:
             error.add_note(
-                f"{self.name} is called with NumPy arrays, here of shape "
+                f"{self.name} is called with NumPy arrays of floats, here of shape "
                 f"{' and '.join(str(argument.shape) for argument in arguments)}. Write it with "
-                "NumPy functions (np.sin, np.where), or wrap it in np.vectorize."
+                "NumPy functions (np.sin, np.where, astype(int)), or wrap it in np.vectorize."
             )
             raise
+
+    def shaped(self, shape: tuple[int, ...], *arguments: FloatArray) -> Array:
+        """The result, which must have this shape or be one number. It may be NaN or infinite."""
+        result = self.raw(*arguments)
         values = _floats(f"the result of {self.name}", result)
         if values.shape not in ((), shape, (*shape, 1)):
             raise ValueError(f"{self.name} must return shape {shape} here, not {values.shape}")

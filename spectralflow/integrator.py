@@ -188,6 +188,6 @@ class Integrator:
             remedy = f"dt={dt:g} is too large: give a smaller one"
             remedy += f", such as dt={safe_step:.1g}." if safe_step and safe_step < dt else "."
         return SolveError(
-            f"The run became unstable after t = {cursor.t:.6g}: the energy rose, which a "
-            f"gradient flow's cannot. {remedy}"
+            f"The run became unstable after t = {cursor.t:.6g}: the energy rose by more than "
+            f"the flow allows. {remedy}"
         )

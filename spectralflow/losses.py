@@ -12,7 +12,7 @@ from .checks import UserFunction, check_derivative, drop_column_axis, require_me
 
 
 class Loss:
-    """Your own loss. Both functions take the outputs f and the labels y of n samples.
+    """Your own loss. Both functions take the outputs f and the labels y of n samples, as floats.
 
     `value` returns shape (n,), and `derivative`, which is in f, the shape of f: (n,) for one
     output and (n, c) for several. There are as many outputs as y has columns, or `outputs`.
@@ -40,13 +40,19 @@ class Loss:
 
     def verify(self, labels: FloatArray) -> None:
         """Hold the derivative to finite differences, on the first labels."""
-        labels, rng = labels[:64], np.random.default_rng(0)
-        f, direction = rng.uniform(0.1, 0.9, (2, len(labels), self.output_count(labels)))
+        labels, rng = np.resize(labels, (300, labels.shape[1])), np.random.default_rng(0)
+        shape = len(labels), self.output_count(labels)
+        f, direction = rng.normal(0, 2, shape), rng.normal(size=shape)
+        if labels.shape == shape:
+            f[::2] = labels[::2] + f[::2] / 2
         y = drop_column_axis(labels)
+        with np.errstate(all="ignore"):
+            claimed = (self.apply(f, labels)[1] * direction).sum(axis=1)
         check_derivative(
             self._derivative.name,
             lambda step: self._value.shaped((len(f),), drop_column_axis(f + step * direction), y),
-            (self.apply(f, labels)[1] * direction).sum(axis=1),
+            claimed,
+            self._value.rounding,
         )
 
     def apply(self, outputs: FloatArray, labels: FloatArray) -> tuple[float, FloatArray]:

@@ -98,7 +98,10 @@ def _objective(name: str, given: object, training: Objective | None) -> Objectiv
         raise TypeError(
             f"{name} must be sf.Data(x, y), sf.Stream or sf.Teacher, not {type(given).__name__}"
         )
-    objective = given if isinstance(given, Teacher) else SampleObjective(given, training)
+    try:
+        objective = given if isinstance(given, Teacher) else SampleObjective(given, training)
+    except ValueError as error:
+        raise ValueError(f"in {name}, {error}") from None
     if training is not None:
         stated = given.evaluation.loss if isinstance(given, Stream) else given.loss
         if stated not in (objective.loss, LOSSES["squared"]) or objective.loss is not training.loss:

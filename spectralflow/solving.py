@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .arrays import Array
 from .checks import number, real_vector, require_memory, whole_number
-from .errors import SolveError
+from .errors import Interrupted, SolveError
 from .integrator import Cursor, Integrator
 from .methods import Method
 from .run import Callback, Run
@@ -79,6 +79,10 @@ def solve(
     except SolveError as error:
         error.solution = Solution(flow, method, [], {"stopped": "failure"}, None)
         raise
+    except KeyboardInterrupt:
+        interrupted = Interrupted("stopped before the first step")
+        interrupted.solution = Solution(flow, method, [], {"stopped": "interrupt"}, None)
+        raise interrupted from None
     times = _default_times(t_end, cursor) if times is None else times
     _check_run(cursor, stepping, t_end, times, callback)
     return Run(integrator, cursor, callback).finish(times, progress)
@@ -100,7 +104,7 @@ def resume(
     if not isinstance(solution, Solution):
         raise TypeError(f"solution must be the result of sf.solve, not {type(solution).__name__}")
     if (checkpoint := solution._checkpoint) is None:
-        raise ValueError("a slice, or a run that failed before its first step, cannot be resumed")
+        raise ValueError("a slice, or a run that ended before its first step, cannot be resumed")
     t_end = number("t_end", t_end, at_least=checkpoint.reached)
     cursor = checkpoint.cursor
     times = _default_times(t_end, cursor) if save_at is None else _given_times(save_at, t_end)

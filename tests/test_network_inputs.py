@@ -34,6 +34,16 @@ REFUSALS = {
     "loss must return shape": lambda: sf.Data(X, X, loss=sf.Loss(np.multiply, lambda f, y: y)),
     "activation's derivative does not match": lambda: sf.Activation(np.sin, np.sin),
     r"Activation\(value, derivative\)": lambda: sf.TwoLayer(np.tanh),
+    "it gives 1 where finite differences give 0": lambda: sf.Activation(
+        lambda z: np.clip(z, 0, 6), lambda z: z > 0
+    ),
+    "derivative does not match": lambda: sf.Data(
+        X, np.sign(Y - 0.5), loss=sf.Loss(lambda f, y: np.maximum(0, 1 - f * y), lambda f, y: -y)
+    ),
+    "not text; number classes": lambda: sf.Data([1, 2], ["cat", "dog"]),
+    "in test, the logistic": flow_with(
+        objective=sf.Data(X, Y, loss="logistic"), test=sf.Data(X, 9 * Y)
+    ),
     "model must be": flow_with("relu"),
     "objective must be": flow_with(objective=(X, Y)),
     r"test has \(inputs, outputs\) = \(2, 1\)": flow_with(test=sf.Data(X[:, :2], Y)),
@@ -75,3 +85,21 @@ REFUSALS = {
 def test_bad_input_is_refused_by_name(message):
     with pytest.raises((ValueError, TypeError), match=message):
         REFUSALS[message]()
+
+
+@pytest.mark.parametrize(
+    ("value", "derivative"),
+    [
+        (lambda z: np.clip(z, 0, 6), lambda z: (z > 0) & (z < 6)),
+        (lambda z: np.tanh(z.astype(np.float32)), lambda z: 1 - np.tanh(z) ** 2),
+        (lambda z: np.log(1 + np.exp(z)), lambda z: 1 / (1 + np.exp(-z))),
+        (lambda z: np.exp(-z * z), lambda z: -2 * z * np.exp(-z * z)),
+        (lambda z: np.sin(300 * z), lambda z: 300 * np.cos(300 * z)),
+        (np.exp, np.exp),
+        (lambda z: z, lambda z: 1),
+    ],
+)
+def test_right_derivatives_are_accepted_and_doubled_ones_are_not(value, derivative):
+    assert sf.Activation(value, derivative)(0.5) == pytest.approx(value(np.array(0.5)))
+    with pytest.raises(ValueError, match="does not match"):
+        sf.Activation(value, lambda z: 2 * derivative(z))

@@ -154,6 +154,7 @@ def test_each_epoch_sees_every_sample_once():
     flow = sf.NetworkFlow(TANH, sf.Data(X, Y, loss=loss))
     seen.clear()
     sf.solve(flow, sf.Particles(3), 0.8, dt=0.1, batch=5, save_at=[0.8])
+    seen = [labels for labels in seen if len(labels) == 5]
     first, second = np.concatenate(seen[:4]), np.concatenate(seen[4:8])
     assert sorted(first) == sorted(second) == sorted(Y)
     assert not np.array_equal(first, second)
@@ -319,8 +320,31 @@ def test_a_diverging_run_fails_with_the_part_done(name, dt):
     assert np.isfinite(caught.value.solution.risk).all()
 
 
-def test_relu_on_data_asks_for_a_step_that_works():
-    flow = sf.NetworkFlow(RELU, sf.Data(30 * X, Y))
+def test_a_classifier_that_diverges_on_batches_fails():
+    flow = sf.NetworkFlow(RELU, sf.Data(30 * X, (3 * Y).astype(int), loss="softmax"))
+    with pytest.raises(sf.SolveError, match="too large"):
+        sf.solve(flow, sf.Particles(50), 300, dt=1, batch=10)
+
+
+def test_an_outlier_in_a_batch_is_no_divergence():
+    x, y = np.resize(X, (2000, 3)), np.where(np.arange(2000) == 1, 100.0, 0.1)
+    run = sf.solve(sf.NetworkFlow(TANH, sf.Data(x, y)), sf.Particles(9), 2, dt=1e-3, batch=1)
+    assert run.stats["steps"] == 2000
+
+
+def test_a_loss_with_a_kink_trains_with_a_step_and_stalls_without():
+    absolute = sf.Loss(lambda f, y: abs(f - y), lambda f, y: np.sign(f - y))
+    flow = sf.NetworkFlow(TANH, sf.Data(X, Y, loss=absolute))
+    run = sf.solve(flow, sf.Particles(20), 30, dt=0.02)
+    assert run.risk[-1] < run.risk[0] / 2
+    with pytest.raises(sf.SolveError, match="stalled") as caught:
+        sf.solve(flow, sf.Particles(20), 30)
+    assert caught.value.solution.stats["steps"] < 1000
+
+
+@pytest.mark.parametrize(("x", "y"), [(30 * X, Y), (X / 20, 300 * Y), (X, 300 * Y)])
+def test_relu_on_data_asks_for_a_step_that_works(x, y):
+    flow = sf.NetworkFlow(RELU, sf.Data(x, y))
     with pytest.raises(ValueError, match="kink") as caught:
         sf.solve(flow, sf.Particles(50), 1)
     dt = float(str(caught.value).split("dt=")[1].split(",")[0])

@@ -49,7 +49,9 @@ class Layer(Network):
         self._in_python = isinstance(self._kernel, Identity)
         by_tables = isinstance(self._kernel, Relu) and self.outputs == 1 and not to_inputs
         self._sweep: Callable[..., float] = relu_layer.relu_sweep if by_tables else kernels.sweep
-        self._tiling = tiling = Tiling(layout, by_tables, self._in_python)
+        self._tiling = tiling = Tiling(
+            layout, by_tables, self._in_python, activation.seconds(smoothing > 0)
+        )
         self._plan = Plan(
             inputs=layout.places["b"].stop,
             inner=layout.places["a"].start,
@@ -158,7 +160,7 @@ class Layer(Network):
                 summed_dx += own_dx
             return summed, summed_dx
 
-        samples = round_up(1 + int(0.2 / self._tiling.seconds_per_sample), 8 * plan.tile)
+        samples = round_up(1 + int(0.2 / self._tiling.seconds_per_sample), plan.tile)
         for part in (slice(start, start + samples) for start in range(0, len(x), samples)):
             tasks = [partial(task, n, chunks[n::THREADS], part) for n in range(THREADS)]
             for summed, summed_dx in together(*tasks):

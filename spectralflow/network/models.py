@@ -155,6 +155,7 @@ class Neuron(Model):
     Both functions take n inputs and m parameter rows, (m, size). `value` returns φ with shape
     (n, m), and `gradient` its derivative in w, (n, m, size). With c outputs the shapes are
     (n, m, c) and (n, m, c, size). The one parameter is `w`, by default standard normal.
+    `function` reads d from x, so give it one point as shape (1, d).
     """
 
     inner = "w"
@@ -179,10 +180,7 @@ class Neuron(Model):
 
     def sizes_of(self, parameters: Mapping[str, Any], x: FloatArray) -> tuple[int, int]:
         inputs = x.shape[1] if x.ndim == 2 else 1
-        with np.errstate(all="ignore"):
-            probe = self._value.function(
-                drop_column_axis(np.ones((2, inputs))), np.ones((3, self.size))
-            )
+        probe = self._value.raw(drop_column_axis(np.atleast_1d(x)[:2]), np.ones((3, self.size)))
         return inputs, (*np.shape(probe)[2:], 1)[0]
 
     def network(

@@ -49,8 +49,12 @@ class NeuronNetwork(Network):
         direction = np.random.default_rng(0).normal(size=neurons.shape)
         neurons += 1e-2 * direction * np.abs(neurons).mean()  # off any kink that they start on
         claimed = np.einsum("ikcp,kp->ikc", self.gradients(x, neurons), direction)
+        self.values(x, neurons)  # which tells its precision
         check_derivative(
-            self._gradient.name, lambda step: self.values(x, neurons + step * direction), claimed
+            self._gradient.name,
+            lambda step: self.values(x, neurons + step * direction),
+            claimed,
+            self._value.rounding,
         )
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:

@@ -34,6 +34,10 @@ class Objective(ABC):
     @abstractmethod
     def risk(self, network: Network, w: FloatArray) -> float: ...
 
+    def quick_risk(self, network: Network, w: FloatArray) -> float:
+        """An estimate that is cheap, and the same function of w at each call."""
+        return self.risk(network, w)
+
     @abstractmethod
     def first_variation(
         self, network: Network, w: FloatArray, probes: Network, at: FloatArray
@@ -57,12 +61,16 @@ class SampleObjective(Objective):
         self.inputs, self.outputs = self.x.shape[1], self.loss.output_count(self.labels)
         self.scale = float(np.mean(self.labels**2)) * self.labels.shape[1]
 
-    def _table(self, dtype: np.dtype[Any]) -> Batch:
-        return in_precision("x", self.x, dtype), in_precision("y", self.labels, dtype)
+    def _table(self, dtype: np.dtype[Any], every: int = 1) -> Batch:
+        x, labels = (np.ascontiguousarray(part[::every]) for part in (self.x, self.labels))
+        return in_precision("x", x, dtype), in_precision("y", labels, dtype)
 
-    def risk(self, network: Network, w: FloatArray) -> float:
-        x, labels = self._table(w.dtype)
+    def risk(self, network: Network, w: FloatArray, every: int = 1) -> float:
+        x, labels = self._table(w.dtype, every)
         return self.loss.apply(network.forward(w, x), labels)[0] / len(x)
+
+    def quick_risk(self, network: Network, w: FloatArray) -> float:
+        return self.risk(network, w, every=1 + len(self.x) // 512)
 
     def first_variation(
         self, network: Network, w: FloatArray, probes: Network, at: FloatArray

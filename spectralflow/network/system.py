@@ -9,6 +9,7 @@ from spectralflow_kernels import descent
 from spectralflow_kernels.runge_kutta import PythonDynamics, Slack
 
 from ..arrays import FloatArray, aligned_zeros
+from ..losses import LOSSES
 from ..methods import Particles, SmoothedParticles
 from ..system import Stepping, System
 from .initial import InitialLaw
@@ -20,10 +21,19 @@ from .state import NetworkState
 
 
 class _Descent(PythonDynamics):
-    """The state is the packed parameters, followed under Adam by its two moments."""
+    """The state is the packed parameters, followed under Adam by its two moments.
+
+    A run that need not descend has a `ceiling`. Its energy is then 0 below that, and above it is
+    confirmed on fixed samples, since one batch may just hold an outlier.
+    """
 
     def __init__(
-        self, problem: Problem, network: Network, stepping: Stepping, seed: int | None
+        self,
+        problem: Problem,
+        network: Network,
+        stepping: Stepping,
+        seed: int | None,
+        ceiling: float | None,
     ) -> None:
         self._problem, self._layout = problem, network.layout
         self._gradient = problem.objective.gradient(network, stepping.batch, Draws(seed, BATCHES))
@@ -35,7 +45,7 @@ class _Descent(PythonDynamics):
         self._sphere = (self._layout.panels, self._layout.rows, inner) if problem.sphere else None
         self._noise = Draws(seed, NOISE)
         self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
-        self._step = 0
+        self._network, self._ceiling, self._step = network, ceiling, 0
 
     def rate(self, y: FloatArray, out: FloatArray) -> float:
         problem, layout = self._problem, self._layout
@@ -47,7 +57,9 @@ class _Descent(PythonDynamics):
             descent.remove_radial(w, *self._sphere, out)
         if self._adam_step:
             descent.adam(y, self._rates, self._step, self._adam_step, out)
-        return risk + problem.weight_decay / 2 * squares / layout.neurons
+        if self._ceiling is None:
+            return risk + problem.weight_decay / 2 * squares / layout.neurons
+        return 0.0 if risk <= self._ceiling else problem.objective.quick_risk(self._network, w)
 
     def settle(self, y: FloatArray, steps: float, dt: float) -> None:
         self._step = int(steps)
@@ -74,31 +86,43 @@ class NetworkSystem(System):
         self._layout = network.layout
         w = self._layout.pack(parameters)
         network.verify(w, problem.objective.x)
-        self.dynamics = _Descent(problem, network, stepping, method.seed)
+        self._ceiling = self._divergence_ceiling(network, w)
+        self.dynamics = _Descent(problem, network, stepping, method.seed, self._ceiling)
         self.start = np.concatenate([w, 0 * w, 0 * w]) if stepping.stepper == "adam" else w
 
-        self._is_exact = not (problem.diffusion or problem.objective.is_stream or stepping.batch)
-        rough = problem.objective.keeps_kinks and problem.trains_inner and not self._smoothing
-        # Nothing is known of a general neuron's kinks until error control meets them.
-        self._has_kink = rough and problem.model.has_kink is not False
-        if self._has_kink and stepping.dt is None:
+        meets_kinks = problem.objective.keeps_kinks and problem.trains_inner and not self._smoothing
+        kinked = meets_kinks and problem.model.has_kink
+        # Nothing is known of the kinks in a user's neuron or loss until error control meets them.
+        self._may_jump = kinked is not False or problem.objective.loss not in LOSSES.values()
+        if self._may_jump and stepping.dt is None:
             self.safe_step = self._stable_step(network, w)
-            if problem.model.has_kink:
+            if kinked:
                 raise ValueError(
                     "the activation's kink makes the velocity jump, which stalls error control. "
                     f"Give a fixed step such as dt={self.safe_step:.1g}, or use SmoothedParticles."
                 )
 
+    def _divergence_ceiling(self, network: Network, w: FloatArray) -> float | None:
+        """For a run whose risk may rise, the risk at which it has diverged."""
+        problem, stepping = self._problem, self._stepping
+        is_adam = stepping.stepper == "adam"  # which often recovers from an early spike
+        is_random = problem.diffusion or problem.objective.is_stream or stepping.batch
+        if problem.model.is_gradient_flow and not (is_adam or is_random):
+            return None
+        usual = abs(problem.objective.quick_risk(network, w)) + problem.objective.scale
+        return (1000 if is_adam else 10) * usual + 1e6 * problem.diffusion
+
     def _stable_step(self, network: Network, w: FloatArray) -> float:
-        """Well below 2 over the trace of the tangent kernel, which bounds the curvature."""
+        """Well below 2 over the curvature: the tangent kernel's trace, and what that grows by."""
         problem = self._problem
-        x = problem.objective.x[:: -(-len(problem.objective.x) // 16)].astype(w.dtype)
+        x = problem.objective.x[:: 1 + len(problem.objective.x) // 16].astype(w.dtype)
         kernel = network.tangent_kernel(w, x, x, problem.rates, problem.sphere)
-        return (
-            0.25
-            * len(x)
-            / (abs(float(np.einsum("iicc", kernel))) + len(x) * problem.weight_decay + 1e-30)
-        )
+        # Weights grow until a·‖b‖·‖x‖ matches the residual.
+        residual = math.sqrt(2 * abs(problem.objective.quick_risk(network, w)))
+        growth = 2 * problem.model.scale * residual * math.sqrt(1 + np.sum(x * x) / len(x))
+        curvature = abs(float(np.einsum("iicc", kernel))) / len(x)
+        curvature += (growth + problem.weight_decay) * max(problem.rates.values())
+        return 0.5 / (curvature + 1e-30)
 
     def read(self, t: float, y: FloatArray) -> NetworkState:
         w = aligned_zeros(self._layout.size, dtype=y.dtype)
@@ -106,12 +130,11 @@ class NetworkSystem(System):
         return NetworkState(t, self._problem, self._layout, w, self._smoothing)
 
     def energy_slack(self, stepping: Stepping) -> Slack:
-        problem = self._problem
-        scale = problem.objective.scale
-        if not (self._is_exact and problem.model.is_gradient_flow) or stepping.stepper == "adam":
-            return Slack(1e6 * (scale + problem.diffusion), of_first=1e6)  # only a blow-up counts
+        if self._ceiling is not None:
+            return Slack(self._ceiling)
+        scale = self._problem.objective.scale
         share = 100 * float(np.finfo(stepping.dtype).eps) + (0 if stepping.dt else stepping.rtol)
-        if self._has_kink:  # neurons chatter across the kinks
+        if self._may_jump:  # neurons chatter across the kinks
             return Slack(share * scale, of_first=0.02, of_descent=0.1)
         return Slack(share * scale, of_first=share)
 

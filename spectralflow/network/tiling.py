@@ -19,7 +19,9 @@ _CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
 class Tiling:
     """`by_tables` is for the kernel of `relu_layer`, and `in_python` for a user's activation."""
 
-    def __init__(self, layout: Layout, by_tables: bool, in_python: bool) -> None:
+    def __init__(
+        self, layout: Layout, by_tables: bool, in_python: bool, activation_seconds: float
+    ) -> None:
         self._layout, self._by_tables = layout, by_tables
         inner, depth = layout.places["a"].start, layout.places["a"].stop
         bytes_per_sample = 2 * layout.neurons * layout.dtype.itemsize
@@ -42,7 +44,7 @@ class Tiling:
         self.panels = (
             layout.panels if self.takes_all_neurons else max(1, _CHUNK_BYTES // panel_bytes)
         )
-        per_panel = 4.5e-10 * (depth + 4) if by_tables else 7e-10 * (depth + 20)
+        per_panel = 4.5e-10 * (depth + 4) if by_tables else 7e-10 * depth + 8 * activation_seconds
         self.seconds_per_sample = layout.panels * per_panel
 
     def scratch(self) -> Scratch:
