@@ -110,7 +110,7 @@ class CompiledActivation(Activation):
 
     def seconds(self, smoothed: bool) -> float:
         is_mixture = isinstance(self.kernel(smoothed), compiled.SmoothTanh | compiled.SmoothSigmoid)
-        return 3e-8 if is_mixture else 2e-9
+        return 2e-8 if is_mixture else 2e-9
 
     def apply(self, z: FloatArray, variance: FloatArray | None) -> tuple[FloatArray, FloatArray]:
         values, variances, slopes = aligned_zeros(3, round_up(z.size, _PAD), dtype=z.dtype)

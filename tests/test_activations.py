@@ -42,7 +42,7 @@ def test_infinities_and_nan(name, dtype):
 
 
 @pytest.mark.parametrize("name", ACTIVATIONS)
-@pytest.mark.parametrize("width", [0, 1e-3, 0.3, 2, 8])
+@pytest.mark.parametrize("width", [0, 1e-3, 0.2, 0.42, 0.45, 0.84, 2, 8])
 def test_smoothing_against_adaptive_quadrature(name, width):
     given, value, slope = ACTIVATIONS[name]
     z = np.array([-7, -1.3, 0.02, 0.6, 11])

@@ -18,6 +18,7 @@ from .simd import (
     absolute,
     for_precision,
     full_like,
+    largest,
     line_lanes,
     load_lines,
     square_root,
@@ -82,8 +83,34 @@ class Tanh(NamedTuple):
 
 
 @inline
-def _smooth_tanh(z: Vector, variance: Vector) -> Pair:
-    """tanh is a mixture of error functions, and each of those smooths in closed form."""
+def _tanh_by_quadrature(z: Vector, width: Vector, rule: Any) -> Pair:
+    """The mean of tanh(z ± δ) is T(1 − t²)/(1 − T²t²), with T = tanh z and t = tanh δ."""
+    centre = tanh(z)
+    value = slope = full_like(z, 0.0)
+    for j in range(len(rule)):
+        t = tanh(rule[j][0] * width)
+        product = centre * centre * (t * t)
+        inverse = 1.0 / (1.0 - product)
+        term = rule[j][1] * (1.0 - t * t) * inverse
+        value += term
+        slope += term * (1.0 + product) * inverse
+    return centre * value, (1.0 - centre * centre) * slope
+
+
+@inline
+def _smooth_tanh(z: Vector, variance: Vector, width: Vector) -> Pair:
+    """Gauss-Hermite quadrature for small widths, where it is quicker.
+
+    Beyond them: tanh is a mixture of error functions, and each of those smooths in closed form.
+    """
+    if largest(width) <= for_precision(z, fits.NARROW_64, fits.NARROW_32):
+        return _tanh_by_quadrature(
+            z, width, for_precision(z, fits.NARROW_RULE_64, fits.NARROW_RULE_32)
+        )
+    if largest(width) <= for_precision(z, fits.MIDDLE_64, fits.MIDDLE_32):
+        return _tanh_by_quadrature(
+            z, width, for_precision(z, fits.MIDDLE_RULE_64, fits.MIDDLE_RULE_32)
+        )
     variances = for_precision(z, fits.TANH_VARIANCES_64, fits.TANH_VARIANCES_32)
     weights = for_precision(z, fits.TANH_WEIGHTS_64, fits.TANH_WEIGHTS_32)
     value = slope = full_like(z, 0.0)
@@ -98,8 +125,11 @@ def _smooth_tanh(z: Vector, variance: Vector) -> Pair:
 class SmoothTanh(NamedTuple):
     variance: float = 0.0
 
+    def prepare(self, variance: Vector) -> Pair:
+        return variance, square_root(variance)
+
     def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
-        return _smooth_tanh(z, first)
+        return _smooth_tanh(z, first, second)
 
 
 class Sigmoid(NamedTuple):
@@ -116,8 +146,11 @@ class Sigmoid(NamedTuple):
 class SmoothSigmoid(NamedTuple):
     variance: float = 0.0
 
+    def prepare(self, variance: Vector) -> Pair:
+        return 0.25 * variance, 0.5 * square_root(variance)
+
     def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
-        value, slope = _smooth_tanh(0.5 * z, 0.25 * first)
+        value, slope = _smooth_tanh(0.5 * z, first, second)
         return 0.5 + 0.5 * value, 0.25 * slope
 
 

@@ -6,6 +6,8 @@ on Chebyshev points in 50-digit arithmetic, with an error below the precision's 
 
 import math
 
+from numpy.polynomial.hermite_e import hermegauss
+
 # π in three parts, the first two short enough that their multiples are exact. Likewise log 2.
 PI_64 = (3.141592502593994, 1.5099578831723193e-07, 1.0780605716316238e-14)
 PI_32 = (3.140625, 0.0009675025939941406, 1.5099579909783764e-07)
@@ -19,6 +21,21 @@ SINE_32, COSINE_32 = SINE_64[:7], COSINE_64[:7]
 # In x²: the even part, and the odd part over x, of the numerator of Padé's approximant to eˣ.
 PADE_EVEN_64, PADE_ODD_64 = (1.0, 5 / 44, 1 / 792, 1 / 665280), (1 / 2, 1 / 66, 1 / 15840)
 PADE_EVEN_32, PADE_ODD_32 = (1.0, 1 / 10), (1 / 2, 1 / 120)
+
+
+def _node_pairs(count: int) -> tuple[tuple[float, float], ...]:
+    """The positive Gauss-Hermite nodes, each with the weight of itself and its mirror image."""
+    nodes, weights = hermegauss(count)
+    return tuple(zip(nodes.tolist(), (2 * weights / weights.sum()).tolist(), strict=True))[
+        count // 2 :
+    ]
+
+
+# Rules that smooth tanh as well as the mixture below does, and the greatest width of each.
+NARROW_RULE_64, NARROW_64 = _node_pairs(14), 0.21
+MIDDLE_RULE_64, MIDDLE_64 = _node_pairs(32), 0.42
+NARROW_RULE_32, NARROW_32 = _node_pairs(6), 0.2
+MIDDLE_RULE_32, MIDDLE_32 = _node_pairs(14), 0.45
 
 # fmt: off
 # eˣ for |x| ≤ log(2)/2.
