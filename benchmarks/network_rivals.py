@@ -94,7 +94,7 @@ def torch_jobs(name, start, x, y, dt, steps):
 
         return run
 
-    return {
-        "PyTorch, eager": job(step),
-        "PyTorch, compiled": job(torch.compile(step, dynamic=False)),
-    }
+    jobs = {"PyTorch, eager": job(step)}
+    if len(start["a"]) < 10**5:  # at that width the compiled form runs for minutes
+        jobs["PyTorch, compiled"] = job(torch.compile(step, dynamic=False))
+    return jobs

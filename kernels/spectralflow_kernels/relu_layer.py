@@ -8,8 +8,6 @@ of aₖ is then bₖ·qₖ.
 
 from typing import Any
 
-from numpy.typing import NDArray
-
 from .jit import FloatArray, inline, kernel
 from .layer import OUTPUTS, Plan, Scratch, load_inputs
 from .losses import apply_loss
@@ -87,7 +85,7 @@ def _forward(plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray) -> None
 def _fill_tables(plan: Plan, scratch: Scratch, first: int, count: int, column: int) -> None:
     """The subset sums of cotangent·x̃, for one line of columns and the samples from `first` on."""
     tables, lanes = scratch.tables, line_lanes(scratch.tables)
-    for group in range(GROUPS):
+    for group in range(min(GROUPS, (count - first + GROUP - 1) // GROUP)):
         start = group * SUBSETS * lanes
         for bit in range(GROUP):
             i = first + group * GROUP + bit
@@ -99,14 +97,10 @@ def _fill_tables(plan: Plan, scratch: Scratch, first: int, count: int, column: i
 
 @inline
 def _look_up(
-    tables: FloatArray,
-    codes: NDArray[Any],
-    first_code: int,
-    q: FloatArray,
-    start: int,
-    panels: int,
-    add: bool,
+    scratch: Scratch, first_code: int, start: int, panels: int, add: bool, groups: int
 ) -> None:
+    """Sum each neuron's subsets over a set of groups, into one line of q."""
+    tables, codes, q = scratch.tables, scratch.codes, scratch.slopes
     lanes = line_lanes(q)
     for panel in range(panels):
         for lane in range(lanes):
@@ -115,7 +109,7 @@ def _look_up(
                 first_code + panel * GROUPS * lanes + lane,
             )
             summed = load_lines(tables, item(codes, code) * lanes, 1)
-            for group in range(1, GROUPS):
+            for group in range(1, groups):
                 subset = group * SUBSETS + item(codes, code + group * lanes)
                 summed += load_lines(tables, subset * lanes, 1)
             store(q, place, summed + load_lines(q, place, 1) if add else summed)
@@ -185,10 +179,12 @@ def relu_sweep(
             for j in range(0, depth, lanes):
                 for first in range(0, count, GROUP * GROUPS):
                     _fill_tables(plan, scratch, first, count, j)
-                    _look_up(
-                        scratch.tables, scratch.codes, first // GROUP * panels * lanes, q,
-                        (column + j) * panels * lanes, panels, start + first > 0,
-                    )  # fmt: skip
+                    codes, place = first // GROUP * panels * lanes, (column + j) * panels * lanes
+                    added, groups = start + first > 0, (count - first + GROUP - 1) // GROUP
+                    if groups >= GROUPS:  # with a constant count, the sum unrolls
+                        _look_up(scratch, codes, place, panels, added, GROUPS)
+                    else:
+                        _look_up(scratch, codes, place, panels, added, groups)
     if plan.level != OUTPUTS:
         _write_gradient(plan, w, q, gradient, add)
     return summed

@@ -44,7 +44,7 @@ class Tiling:
         self.panels = (
             layout.panels if self.takes_all_neurons else max(1, _CHUNK_BYTES // panel_bytes)
         )
-        per_panel = 4.5e-10 * (depth + 4) if by_tables else 7e-10 * depth + 8 * activation_seconds
+        per_panel = 4.5e-10 * (depth + 6) if by_tables else 7e-10 * depth + 8 * activation_seconds
         self.seconds_per_sample = layout.panels * per_panel
 
     def scratch(self) -> Scratch:
