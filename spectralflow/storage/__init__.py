@@ -1,0 +1,1 @@
+"""Solutions as xarray Datasets and as NetCDF files."""
