@@ -18,6 +18,7 @@ from .network.teacher import Teacher
 from .network_flow import NetworkFlow
 from .solution import Solution
 from .solving import resume, solve
+from .storage.loading import load
 
 __all__ = [
     "Activation",
@@ -47,6 +48,7 @@ __all__ = [
     "Torus",
     "TwoLayer",
     "compare",
+    "load",
     "plot",
     "resume",
     "solve",

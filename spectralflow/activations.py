@@ -11,16 +11,19 @@ from spectralflow_kernels import activations as compiled
 
 from .arrays import FloatArray, aligned_zeros, round_up
 from .checks import UserFunction, check_derivative, number, real_array
+from .storable import Storable
+from .tabulation import Table, tabulate
 
 _PAD = 32  # two cache lines of float32
 _QUADRATURE_ERROR = 1e-9
 _NODE_COUNTS = (4, 8, 16, 32, 64, 128, 256)
 
 
-class Activation:
+class Activation(Storable):
     """Your own activation: two NumPy functions that act on each entry of an array."""
 
     has_kink = False
+    _uncompared = ("table",)
 
     def __init__(self, value: Callable[..., Any], derivative: Callable[..., Any]) -> None:
         self._value = UserFunction("the activation", value)
@@ -33,6 +36,28 @@ class Activation:
         slopes = self._derivative(np.linspace(-8, 8, 2**16))
         self.has_kink = bool(np.abs(np.diff(slopes)).max() > 0.01 * np.abs(slopes).max())
         self._nodes_for: dict[int, int] = {}
+
+    @functools.cached_property
+    def _table(self) -> Table:
+        """What evaluates a loaded solution."""
+        try:
+            return tabulate(self._at, 20, self._value.rounding)
+        except (ArithmeticError, ValueError):  # as from math.exp, far beyond the usual arguments
+            return tabulate(self._at, 4, self._value.rounding)
+
+    def _settings(self) -> dict[str, Any] | str:
+        names = "value", "derivative", "table"
+        own = {name: getattr(self, f"_{name}") for name in names}
+        return own | {"has_kink": self.has_kink, "rounding": self._value.rounding}
+
+    @classmethod
+    def _from_settings(cls, settings: dict[str, Any]) -> "Activation":
+        loaded = cls.__new__(cls)
+        loaded._value = UserFunction("the activation", settings["value"])
+        loaded._derivative = UserFunction("the activation's derivative", settings["derivative"])
+        loaded._value.rounding, loaded.has_kink = settings["rounding"], settings["has_kink"]
+        loaded._table, loaded._nodes_for = settings["table"], {}
+        return loaded
 
     def kernel(self, smoothed: bool) -> Any:
         """The compiled form. `Identity` means that `apply` must be called instead."""
@@ -50,6 +75,8 @@ class Activation:
         return self._quadrature(z, width, self._node_count(float(width.max())))
 
     def _at(self, z: FloatArray) -> tuple[FloatArray, FloatArray]:
+        if self._value.is_absent and np.isfinite(both := self._table(z)).all():
+            return both
         value, slope = (f.unchecked(z.ravel()) for f in (self._value, self._derivative))
         return value.reshape(z.shape), slope.reshape(z.shape)
 
@@ -120,6 +147,9 @@ class CompiledActivation(Activation):
         compiled.activate(self.kernel(variance is not None), values, variances, slopes)
         return values[: z.size].reshape(z.shape), slopes[: z.size].reshape(z.shape)
 
+    def _settings(self) -> dict[str, Any] | str:
+        return self.name
+
     def __repr__(self) -> str:
         return repr(self.name)
 
@@ -130,6 +160,13 @@ class SmoothedReLU(CompiledActivation):
     def __init__(self, h: float) -> None:
         self.h = number("h", h, above=0)
         super().__init__("smoothed ReLU", compiled.SmoothRelu(self.h**2))
+
+    def _settings(self) -> dict[str, Any]:
+        return {"h": self.h}
+
+    @classmethod
+    def _from_settings(cls, settings: dict[str, Any]) -> "SmoothedReLU":
+        return cls(**settings)
 
     def __repr__(self) -> str:
         return f"SmoothedReLU(h={self.h:g})"

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array, FloatArray
+from .storable import AbsentFunction
 
 _ALWAYS_FITS = 2**27  # bytes
 
@@ -128,7 +129,16 @@ class UserFunction:
         self.name, self.function = name, function
         self.rounding = float(np.finfo(np.float64).eps)  # of the results seen so far
 
+    @property
+    def is_absent(self) -> bool:
+        return isinstance(self.function, AbsentFunction)
+
+    def require(self) -> None:
+        if self.is_absent:
+            self.function()  # which says how to get it back
+
     def raw(self, *arguments: FloatArray) -> Any:
+        self.require()
         try:
             with np.errstate(all="ignore"):
                 return self.function(*(argument.copy() for argument in arguments))

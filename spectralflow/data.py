@@ -1,6 +1,7 @@
 """Observations that stand for a function or for a density."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from .checks import (
     whole_number,
 )
 from .losses import Loss, as_loss
+from .storable import Storable
 
 _EVALUATION_SEED = 2**64 + 1  # one that no run is likely to use
 
@@ -26,7 +28,7 @@ def rows(name: str, values: ArrayLike) -> Array:
     return array
 
 
-class Data:
+class Data(Storable):
     """Inputs x and labels y, with the empirical risk mean ℓ(f(x), y).
 
     `loss` is "squared", ½‖f − y‖²; "logistic", for labels 0/1 or ±1; "softmax", for classes
@@ -40,11 +42,18 @@ class Data:
         self.loss = as_loss(loss)
         self.loss.verify(self.loss.labels(self.y))
 
+    @classmethod
+    def _from_settings(cls, settings: dict[str, Any]) -> "Data":
+        """Without a copy of the inputs, which may be most of the file."""
+        data = cls(settings["y"], settings["y"], loss=settings["loss"])
+        data.x = settings["x"].reshape(len(data.y), *settings["x"].shape[1:])
+        return data
+
     def __repr__(self) -> str:
         return f"Data({len(self.x)} points)"
 
 
-class Samples:
+class Samples(Storable):
     """A measure made of points, with equal weights unless `weights` are given."""
 
     def __init__(self, points: ArrayLike, weights: ArrayLike | None = None) -> None:
@@ -61,7 +70,7 @@ class Samples:
         return f"Samples({len(self.points)} points)"
 
 
-class Stream:
+class Stream(Storable):
     """Fresh data at every step, from `sampler(rng, n)`, which returns n inputs and labels.
 
     The sampler must take all its randomness from `rng`. A state's risk is estimated on one fixed
@@ -81,6 +90,16 @@ class Stream:
             "evaluation_size", size * self.draw(np.random.default_rng(0), 2)[0].size, "Lower it."
         )
         self.evaluation = Data(*self.draw(np.random.default_rng(_EVALUATION_SEED), size), loss=loss)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"sampler": self._sampler, "evaluation": self.evaluation}
+
+    @classmethod
+    def _from_settings(cls, settings: dict[str, Any]) -> "Stream":
+        stream = cls.__new__(cls)
+        stream._sampler = UserFunction("the sampler", settings["sampler"])
+        stream.evaluation = settings["evaluation"]
+        return stream
 
     def draw(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
         drawn = self._sampler.function(rng, n)

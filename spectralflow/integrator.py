@@ -15,6 +15,7 @@ from .arrays import Array, aligned_zeros
 from .errors import SolveError
 from .methods import Method
 from .schemes import SCHEMES
+from .storable import Storable
 from .system import Flow, State, Stepping, System
 
 _BURST_SECONDS = 0.25  # between chances for Ctrl-C and the progress bar
@@ -22,7 +23,7 @@ _PACE_WINDOW = 256  # attempted steps over which error control's pace is judged
 
 
 @dataclass(frozen=True)
-class Cursor:
+class Cursor(Storable):
     """All that a run needs to go on from a whole step. It is never changed in place."""
 
     rows: Array  # the state and its slope
@@ -40,6 +41,19 @@ class Cursor:
     @property
     def attempts(self) -> int:
         return int(self.clock[rk.STEPS] + self.clock[rk.REJECTED])
+
+    @classmethod
+    def _from_settings(cls, settings: dict[str, Any]) -> "Cursor":
+        cursor = cls(**settings)
+        if cursor.clock.shape != (rk.PEAK_TAIL + 1,) or len(cursor.rows) != 2:
+            raise ValueError("its cursor has the wrong shape")
+        return cursor
+
+    @property
+    def digest(self) -> Array:
+        """Two sums that tell this state from another."""
+        y = self.rows[0]
+        return np.array([y.sum(dtype=float), np.abs(y).sum(dtype=float)])
 
 
 def _take_steps(dynamics: rk.Dynamics, *arguments: Any) -> int:
@@ -101,6 +115,11 @@ class Integrator:
         probe[: rk.FIRST_ENERGY] = clock[: rk.FIRST_ENERGY]
         probe[rk.FIRST_ENERGY] = probe[rk.LOWEST_ENERGY]
         return Cursor(work[:2].copy(), probe, self._level)
+
+    def evaluated(self, cursor: Cursor) -> Cursor:
+        """The same point, with its slope computed afresh."""
+        self.system(cursor)
+        return self._cursor_at(cursor.rows[0], cursor.clock)
 
     def begin(self) -> Cursor:
         cursor = self._cursor_at(self._system.start, np.zeros(rk.PEAK_TAIL + 1))

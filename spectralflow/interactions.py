@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .activations import ACTIVATIONS, Activation, as_activation
+from .activations import ACTIVATIONS, Activation, CompiledActivation, as_activation
 from .arrays import Array
 from .checks import UserFunction, number
 from .circle import sampling
 from .circle.functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction, gaussian_decay
 from .circle.relu import relu_feature
+from .storable import Storable
 
 
-class Kernel(ABC):
+class Kernel(Storable, ABC):
     """An even interaction K(w − w′). Kernels add, subtract and scale: `A - 2 * B`."""
 
     __array_ufunc__ = None  # so that a NumPy scalar times a kernel is a kernel
+    _is_built_in = False  # otherwise a file holds its samples, not its arguments
 
     @staticmethod
     def from_displacement(function: Callable[..., Any]) -> "Kernel":
@@ -44,7 +46,7 @@ class Kernel(ABC):
     def __add__(self, other: "Kernel") -> "Kernel":
         if not isinstance(other, Kernel):
             return NotImplemented
-        return _Combination(self._terms() + other._terms())
+        return KernelSum(self._terms() + other._terms())
 
     def __radd__(self, zero: int) -> "Kernel":
         return self if zero == 0 else NotImplemented  # where `sum` starts
@@ -53,7 +55,7 @@ class Kernel(ABC):
         if not isinstance(factor, numbers.Real):
             return NotImplemented
         checked = number("a kernel's factor", factor)
-        return _Combination([(checked * weight, term) for weight, term in self._terms()])
+        return KernelSum([(checked * weight, term) for weight, term in self._terms()])
 
     __rmul__ = __mul__
 
@@ -67,12 +69,16 @@ class Kernel(ABC):
         return self + -other
 
 
-class _Combination(Kernel):
+class KernelSum(Kernel):
     def __init__(self, terms: list[tuple[float, Kernel]]) -> None:
         self._weighted = terms
+        self._is_built_in = all(term._is_built_in for _, term in terms)
 
     def _terms(self) -> list[tuple[float, Kernel]]:
         return self._weighted
+
+    def _settings(self) -> dict[str, Any]:
+        return {"terms": [list(term) for term in self._weighted]}
 
     def on_circle(self) -> tuple[PeriodicFunction, None]:
         terms = [(weight, term.on_circle()[0]) for weight, term in self._weighted]
@@ -80,6 +86,23 @@ class _Combination(Kernel):
 
     def __repr__(self) -> str:
         return " + ".join(f"{weight:g} * {term!r}" for weight, term in self._weighted)
+
+
+class SampledKernel(Kernel):
+    """What a flow took from a user's kernel, or from a user's feature."""
+
+    _is_built_in = True
+    _uncompared = ("description",)
+
+    def __init__(self, description: str, profile: PeriodicFunction, is_feature: bool) -> None:
+        self._description, self._profile, self._is_feature = description, profile, is_feature
+
+    def on_circle(self) -> tuple[PeriodicFunction, PeriodicFunction | None]:
+        profile = self._profile
+        return (profile.autocorrelation, profile) if self._is_feature else (profile, None)
+
+    def __repr__(self) -> str:
+        return self._description
 
 
 class _DisplacementKernel(Kernel):
@@ -116,6 +139,8 @@ def _periodic_gaussian(name: str, deviation: float) -> PeriodicFunction:
 
 class GaussianKernel(Kernel):
     """K(d) = exp(−d²/2σ²), summed over its periodic images."""
+
+    _is_built_in = True
 
     def __init__(self, sigma: float) -> None:
         self.sigma = number("sigma", sigma, above=0)
@@ -155,6 +180,8 @@ class Feature(_FeatureKernel):
 class GaussianFeature(_FeatureKernel):
     """φ(x, w) = exp(−(x − w)²/h²), summed over its periodic images: the paper's (149)."""
 
+    _is_built_in = True
+
     def __init__(self, h: float) -> None:
         self.h = number("h", h, above=0)
 
@@ -171,6 +198,8 @@ class RidgeFeature(_FeatureKernel):
     def __init__(self, activation: str | Activation | Callable[..., Any]) -> None:
         function = as_activation(activation) if isinstance(activation, str) else activation
         named = isinstance(function, Activation)
+        self._is_built_in = isinstance(function, CompiledActivation)
+        self._activation = function if self._is_built_in else None
         self._name = repr(function if named else UserFunction("activation", function))
 
         def ridge(displacement: Array) -> Any:

@@ -2,32 +2,30 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .arrays import Array
 from .checks import UserFunction, number, real_vector, whole_number
 from .circle import sampling
+from .circle.densities import CircleDensity, DensityLike, angles, checked_density
 from .circle.functions import TWO_PI, PeriodicFunction
 from .circle.measures import NOTHING, UNIFORM, Atoms, Measure, convolve, mass, with_mass
 from .circle.particle_system import ParticleSystem
-from .circle.problem import MIDPOINTS, Problem
+from .circle.problem import Problem
 from .circle.risks import EmpiricalRisk, PopulationRisk, Risk
 from .circle.spectral_system import SpectralSystem
 from .circle.state import CircleState, at_points, at_wavenumbers
 from .circle.sums import wrap
 from .data import Data, Samples
 from .domains import Torus
-from .interactions import Kernel
+from .interactions import Kernel, SampledKernel
 from .losses import LOSSES
 from .methods import Method, Spectral
-from .solution import Solution
-from .system import Flow, Stepping, System
-
-DensityLike = Callable[..., Any] | ArrayLike | Samples | CircleState
+from .system import Flow, State, Stepping, System
 
 _PERTURBED_BAND = 16
 
@@ -71,29 +69,48 @@ class KernelFlow(Flow):
         self.reaction = number("reaction", reaction, at_least=0)
 
         profile, feature = kernel.on_circle()
-        goal = (
-            None
-            if target is None or isinstance(target, Data)
-            else _measure("target", target, self.reaction > 0)
-        )
-        start = UNIFORM if initial is None else _measure("initial", initial, self.reaction > 0)
-        held = initial._held if isinstance(initial, CircleState) else start
+        self.data = target if isinstance(target, Data) else None
+        self._inputs = None if inputs is None else wrap(real_vector("inputs", inputs))
+        self._target = self._initial = None
+        if target is not None and not isinstance(target, Data):
+            self._target = checked_density("target", target, self.reaction > 0)
+        start = CircleDensity(UNIFORM)
+        if initial is not None:
+            self._initial = start = checked_density("initial", initial, self.reaction > 0)
+        goal = None if self._target is None else self._target.measure
         population = PopulationRisk(profile, goal or NOTHING)
         risk: Risk = population
         if isinstance(target, Data) or inputs is not None:
-            risk = _empirical_risk(feature, target if isinstance(target, Data) else goal, inputs)
+            risk = _empirical_risk(feature, self.data or goal, self._inputs)
         self._problem = Problem(
             kernel=profile,
             feature=feature,
             target=goal,
-            target_values=_small_values(target, goal),
-            initial=start,
-            initial_particles=held if isinstance(held, Atoms) else None,
+            target_values=None if self._target is None else self._target.small_values,
+            initial=start.measure,
+            initial_particles=start.particles,
             risk=risk,
             test_risk=None if inputs is None else population,
             reaction=self.reaction,
         )
-        self.data = target if isinstance(target, Data) else None
+
+    def _settings(self) -> dict[str, Any]:
+        kernel, feature = self.kernel, self._problem.feature
+        if not kernel._is_built_in:
+            profile = feature or self._problem.kernel
+            kernel = SampledKernel(repr(kernel), profile, feature is not None)
+        return {
+            "kernel": kernel,
+            "target": self.data or self._target,
+            "initial": self._initial,
+            "domain": self.domain,
+            "inputs": self._inputs,
+            "reaction": self.reaction,
+        }
+
+    def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:
+        smoothing = getattr(method, "smoothing", None)
+        return CircleState._from_variables(self._problem, smoothing, arrays)
 
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
         if stepping.batch or stepping.stepper == "adam" or stepping.dtype != np.float64:
@@ -145,6 +162,7 @@ class KernelFlow(Flow):
             sampling.periodic_function(UserFunction("initial", product), 0), mass(initial)
         )
         flow = copy.copy(self)
+        flow._initial = CircleDensity(density)
         flow._problem = dataclasses.replace(self._problem, initial=density, initial_particles=None)
         return flow
 
@@ -152,54 +170,8 @@ class KernelFlow(Flow):
         return f"KernelFlow({self.kernel!r})"
 
 
-def _angles(name: str, points: Array) -> Array:
-    if points.ndim != 1:
-        raise ValueError(f"{name} must have shape (n,) on the circle, not {points.shape}")
-    return wrap(points)
-
-
-def _measure(name: str, given: DensityLike, any_mass: bool) -> Measure:
-    measure = _as_given(name, given)
-    total = mass(measure)
-    tolerance = 1e-6  # admits single-precision input
-    if isinstance(measure, PeriodicFunction) and not measure.smooth:
-        # Each jump leaves the sampled mass uncertain by one cell.
-        tolerance += min(0.01, TWO_PI * float(np.abs(np.diff(measure.samples)).mean()))
-    if not total > 0:
-        raise ValueError(f"{name} must have positive mass, not {total:g}")
-    if any_mass or total == 1:
-        return measure
-    if abs(total - 1) > tolerance:
-        raise ValueError(
-            f"{name} must have mass 1 unless reaction is on, not {total:.9g}; divide it by that"
-        )
-    return with_mass(measure, 1.0)
-
-
-def _as_given(name: str, given: DensityLike) -> Measure:
-    if isinstance(given, CircleState):
-        return given._measure
-    if isinstance(given, Samples):
-        return Atoms(_angles(f"the points of {name}", given.points), given.weights.copy())
-    if isinstance(given, Solution | Data):
-        hint = "; take one state, such as solution[-1]" if isinstance(given, Solution) else ""
-        raise TypeError(f"{name} must be a density, not {type(given).__name__}{hint}")
-    if callable(given):
-        return sampling.density_from_function(UserFunction(name, given))
-    return sampling.density_from_values(name, given)
-
-
-def _small_values(given: object, density: Measure | None) -> Array | None:
-    if not (callable(given) and isinstance(density, PeriodicFunction)):
-        return None
-    series = density.resolved_values()
-    if series.min() > 1e-4 * series.max():
-        return None
-    return np.maximum(UserFunction("target", given)(MIDPOINTS), 0.0)
-
-
 def _empirical_risk(
-    feature: PeriodicFunction | None, target: Data | Measure | None, inputs: ArrayLike | None
+    feature: PeriodicFunction | None, target: Data | Measure | None, inputs: Array | None
 ) -> EmpiricalRisk:
     if feature is None:
         raise ValueError(
@@ -215,7 +187,6 @@ def _empirical_risk(
             raise ValueError("a Data target has its own x; leave inputs out")
         if target.y.ndim != 1:
             raise ValueError(f"y must have shape (n,) on the circle, not {target.y.shape}")
-        return EmpiricalRisk(feature, _angles("x", target.x), target.y.copy())
+        return EmpiricalRisk(feature, angles("x", target.x), target.y.copy())
     assert inputs is not None
-    x = wrap(real_vector("inputs", inputs))
-    return EmpiricalRisk(feature, x, convolve(feature, target or NOTHING)(x))
+    return EmpiricalRisk(feature, inputs, convolve(feature, target or NOTHING)(inputs))

@@ -9,9 +9,10 @@ from spectralflow_kernels import losses as compiled
 
 from .arrays import FloatArray
 from .checks import UserFunction, check_derivative, drop_column_axis, require_memory, whole_number
+from .storable import Storable
 
 
-class Loss:
+class Loss(Storable):
     """Your own loss. Both functions take the outputs f and the labels y of n samples, as floats.
 
     `value` returns shape (n,), and `derivative`, which is in f, the shape of f: (n,) for one
@@ -40,6 +41,8 @@ class Loss:
 
     def verify(self, labels: FloatArray) -> None:
         """Hold the derivative to finite differences, on the first labels."""
+        if self._value.is_absent:
+            return
         labels, rng = np.resize(labels, (300, labels.shape[1])), np.random.default_rng(0)
         shape = len(labels), self.output_count(labels)
         f, direction = rng.normal(0, 2, shape), rng.normal(size=shape)
@@ -77,6 +80,9 @@ class _Squared(Loss):
     def apply(self, outputs: FloatArray, labels: FloatArray) -> tuple[float, FloatArray]:
         slopes = np.empty_like(outputs)
         return compiled.apply_loss(self.code, outputs, labels, 1.0, slopes.reshape(-1)), slopes
+
+    def _settings(self) -> str:
+        return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
         return as_loss, (self.name,)

@@ -3,10 +3,11 @@
 from dataclasses import KW_ONLY, dataclass, field
 
 from .checks import number, whole_number
+from .storable import Storable
 
 
 @dataclass
-class Spectral:
+class Spectral(Storable):
     """Dealiased Fourier pseudo-spectral method.
 
     `modes` counts Fourier components: 101 keeps |k| ≤ 50, and so does 102, whose Nyquist
@@ -22,7 +23,7 @@ class Spectral:
 
 
 @dataclass
-class Particles:
+class Particles(Storable):
     """`m` point particles; without `m`, those given as the flow's `initial`.
 
     `sampling` is "grid" (evenly spaced, weighted by the initial density) or "random" (equal

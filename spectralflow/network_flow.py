@@ -1,16 +1,17 @@
 """The gradient flow of a mean-field network's risk."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .checks import number
 from .data import Data, Stream
 from .losses import LOSSES
 from .methods import Method, Particles
 from .network.initial import Initial, InitialLaw
-from .network.layout import Shapes
+from .network.layout import Layout, Shapes
 from .network.models import Model
 from .network.objectives import Objective, SampleObjective
 from .network.parameters import checked_parameters, require_all
@@ -19,7 +20,7 @@ from .network.state import NetworkState
 from .network.system import NetworkSystem
 from .network.teacher import Teacher
 from .solution import Solution
-from .system import Flow, Stepping, System
+from .system import Flow, State, Stepping, System
 
 
 class NetworkFlow(Flow):
@@ -58,7 +59,7 @@ class NetworkFlow(Flow):
             raise TypeError(f'model must be a model such as sf.TwoLayer("relu"), not {model!r}')
         if isinstance(initial, Solution):
             raise TypeError("initial must be one state, such as solution[-1], not a whole solution")
-        self.model, self.objective = model, objective
+        self.model, self.objective, self.test = model, objective, test
         training = _objective("objective", objective, None)
         shapes = model.shapes(training.inputs, training.outputs)
         self._problem = Problem(
@@ -80,6 +81,34 @@ class NetworkFlow(Flow):
                 "Spectral cannot hold a network; use Particles(m) or SmoothedParticles"
             )
         return NetworkSystem(self._problem, self._law, method, stepping)
+
+    def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:
+        problem, times = self._problem, arrays["t"].tolist()
+        inner = arrays[problem.model.inner]
+        layout = Layout(problem.shapes, inner.shape[1], inner.dtype)
+        stacked = {
+            name: arrays[name].reshape(len(times), layout.neurons, *shape)
+            for name, shape in problem.shapes.items()
+        }
+        smoothing = getattr(method, "smoothing", 0.0)
+        return [
+            NetworkState(
+                t, problem, layout, {name: stacked[name][i] for name in stacked}, smoothing
+            )
+            for i, t in enumerate(times)
+        ]
+
+    def _settings(self) -> dict[str, Any]:
+        problem = self._problem
+        frozen = problem.model.frozen
+        return {
+            "model": self.model,
+            "objective": self.objective,
+            "test": self.test,
+            **self._law.settings(),
+            "rates": {name: rate for name, rate in problem.rates.items() if name not in frozen},
+            **{name: getattr(problem, name) for name in ("sphere", "weight_decay", "diffusion")},
+        }
 
     def state(self, parameters: Mapping[str, ArrayLike], *, smoothing: float = 0.0) -> NetworkState:
         """The state at these parameters, with its risk and other members, without a solve."""

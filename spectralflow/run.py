@@ -3,13 +3,15 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from spectralflow_kernels import runge_kutta as rk
 
-from .arrays import Array
 from .errors import Interrupted
-from .integrator import Cursor, Integrator
+from .integrator import Integrator
 from .progress import Progress
 from .solution import SAME_TIME, Checkpoint, Solution
 from .system import State
@@ -17,40 +19,49 @@ from .system import State
 Callback = Callable[[Any], object]
 
 
+@dataclass(frozen=True)
+class Journal:
+    """A file that a run keeps up to date, at most `every` seconds and a burst behind."""
+
+    path: Path
+    every: float
+
+
 class Run:
-    """Carries on from `cursor`, adding to the states of an `earlier` solution."""
+    """Carries on from `start` to its `t_end`, adding to the states of an `earlier` solution."""
 
     def __init__(
         self,
         integrator: Integrator,
-        cursor: Cursor,
+        start: Checkpoint,
         callback: Callback | None,
+        journal: Journal | None,
         earlier: Solution | None = None,
     ) -> None:
-        self._integrator, self._cursor, self._callback = integrator, cursor, callback
+        self._integrator, self._start, self._callback = integrator, start, callback
         self._states: list[State] = list(earlier) if earlier is not None else []
+        self._earlier = len(self._states)
         self._started = time.perf_counter() - (earlier.stats["seconds"] if earlier else 0.0)
-        self._reached = max([cursor.t, *(state.t for state in self._states[-1:])])
-        self._latest = cursor  # the furthest point, which may be a side step
+        self._cursor = self._latest = start.cursor  # the latest point may be a side step
+        self._reached = max([start.cursor.t, *(state.t for state in self._states[-1:])])
+        self._journal, self._written = journal, -math.inf
 
-    def finish(self, times: Array, show_progress: bool | None) -> Solution:
-        t_end = self._integrator.t_end
-        progress = Progress(t_end, show_progress)
+    def finish(self, show_progress: bool | None) -> Solution:
+        progress = Progress(self._start.t_end, show_progress)
         try:
-            for t in times.tolist():
-                if not self._go_to(t, progress):
-                    return self._stopped("callback")
-                state = self._integrator.read(self._latest, t)
-                self._states.append(state)
-                if self._callback is not None and self._callback(state):
-                    return self._solution("callback")
-            if self._reached < t_end and not self._go_to(t_end, progress):
-                return self._stopped("callback")
-            return self._solution(None)
+            self._record_if_due()
+            stopped = None if self._advance(progress) else "callback"
+            self._record(stopped)
+            return self._stopped(stopped) if stopped else self._solution(None)
         except Exception as error:  # a user's function may fail part-way too
             error.solution = self._solution("failure")  # type: ignore[attr-defined]
+            if self._written > -math.inf:
+                with suppress(Exception):  # the first error is the one to tell
+                    self._record("failure")
             raise
         except KeyboardInterrupt:
+            with suppress(Exception):  # the part done must still reach the user
+                self._record("interrupt")
             solution = self._stopped("interrupt")
             interrupted = Interrupted(
                 f"stopped at t = {self._reached:.6g}. The part done is this exception's "
@@ -61,6 +72,26 @@ class Run:
         finally:
             progress.close()
 
+    def _advance(self, progress: Progress) -> bool:
+        """Save each pending time, and go on to the end. False if the callback stops the run."""
+        for t in self._start.pending.tolist():
+            if not self._go_to(t, progress):
+                return False
+            self._states.append(state := self._integrator.read(self._latest, t))
+            if self._callback is not None and self._callback(state):
+                return False
+        return self._reached >= self._start.t_end or self._go_to(self._start.t_end, progress)
+
+    def _record_if_due(self) -> None:
+        if self._journal and time.perf_counter() - self._written >= self._journal.every:
+            self._record("checkpoint")
+
+    def _record(self, stopped: str | None) -> None:
+        """The file gets no state for a stopping time, so that it resumes to the unbroken run."""
+        if self._journal:
+            self._solution(stopped, self._journal.every).save(self._journal.path)
+            self._written = time.perf_counter()
+
     def _go_to(self, t: float, progress: Progress) -> bool:
         """Take whole steps, then a side step onto `t`. False if the callback stops the run."""
         while True:
@@ -68,6 +99,7 @@ class Run:
             for cursor in self._integrator.march(self._cursor, t, last_step=check):
                 self._cursor, self._reached = cursor, max(self._reached, cursor.t)
                 progress.show(cursor.t)
+                self._record_if_due()
             if self._callback is None or self._cursor.steps < check:
                 break
             state = self._integrator.read(self._cursor, self._cursor.t)
@@ -91,10 +123,11 @@ class Run:
         cursor = self._cursor
         if not self._states or cursor.t > self._states[-1].t * (1 + SAME_TIME):
             self._states.append(self._integrator.read(cursor, cursor.t))
+            self._earlier += 1  # it was not a pending time
         self._reached = self._states[-1].t
         return self._solution(reason)
 
-    def _solution(self, stopped: str | None) -> Solution:
+    def _solution(self, stopped: str | None, every: float | None = None) -> Solution:
         integrator, cursor = self._integrator, self._cursor
         latest = max(cursor, self._latest, key=lambda point: point.t)
         system = integrator.system(latest)
@@ -109,5 +142,8 @@ class Run:
         }
         if math.isfinite(system.tail_limit):
             stats["peak_tail"] = float(latest.clock[rk.PEAK_TAIL])
-        checkpoint = Checkpoint(integrator.stepping, cursor, self._reached)
+        pending = self._start.pending[len(self._states) - self._earlier :]
+        checkpoint = replace(
+            self._start, cursor=cursor, reached=self._reached, pending=pending, every=every
+        )
         return Solution(integrator.flow, integrator.method, self._states, stats, checkpoint)

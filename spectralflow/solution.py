@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +13,12 @@ from .arrays import Array
 from .checks import number
 from .integrator import Cursor
 from .methods import Method
+from .storable import Storable
+from .storage.atomic import PathLike, as_path
 from .system import Flow, State, Stepping
+
+if TYPE_CHECKING:
+    import xarray
 
 SAME_TIME = 1e-12  # relative; 0.1 * 3 is the time 0.3
 
@@ -26,12 +31,16 @@ def matching(times: Array, saved: Array) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Storable):
     """Where `resume` goes on from: the last whole step, which is at or before `reached`."""
 
     stepping: Stepping
     cursor: Cursor
     reached: float
+    origin: Array  # the digest of the first cursor
+    t_end: float
+    pending: Array  # the times still to be saved
+    every: float | None = None  # the seconds between writes, in a file that a run keeps up
 
 
 class Solution:
@@ -64,6 +73,18 @@ class Solution:
             nearest = f"; the nearest is {times[np.abs(times - t).argmin()]}" if len(self) else ""
             raise ValueError(f"t = {t:g} was not in save_at{nearest}")
         return self._states[index]
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The saved states, risks and energies over `t`, with the stats as attributes."""
+        from .storage.dataset import to_dataset
+
+        return to_dataset(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write a NetCDF file for `sf.load` and `sf.resume`. It replaces `path` all at once."""
+        from .storage.files import write
+
+        write(self, as_path("path", path))
 
     def __len__(self) -> int:
         return len(self._states)

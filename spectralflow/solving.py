@@ -1,7 +1,10 @@
 """`solve` and `resume`: checking their arguments and starting a run."""
 
 import copy
-from typing import Any
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -11,13 +14,17 @@ from .checks import number, real_vector, require_memory, whole_number
 from .errors import Interrupted, SolveError
 from .integrator import Cursor, Integrator
 from .methods import Method
-from .run import Callback, Run
+from .run import Callback, Journal, Run
 from .schemes import SCHEMES
-from .solution import SAME_TIME, Solution, matching
+from .solution import SAME_TIME, Checkpoint, Solution, matching
+from .storage.atomic import PathLike, as_path
+from .storage.loading import load
+from .storage.settings import user_functions
 from .system import Flow, Stepping
 
 _STATE_OVERHEAD = 100  # a saved state's Python objects, in floats
 _DEFAULT_SAVED_BYTES = 2**26
+_CHECKPOINT_SECONDS = 60.0
 # The usual rtol and atol, and the least rtol.
 _TOLERANCES: dict[np.dtype[Any], tuple[float, float, float]] = {
     np.dtype(np.float64): (1e-9, 1e-12, 1e-15),
@@ -39,6 +46,8 @@ def solve(
     dtype: DTypeLike = np.float64,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = _CHECKPOINT_SECONDS,
 ) -> Solution:
     """Solve `flow`, discretised by `method`, from t = 0 to `t_end`.
 
@@ -56,6 +65,8 @@ def solve(
         progress: Whether long runs show a bar. By default they do in a terminal or a notebook.
         callback: Called with the state at each saved time, and in between each time the step
             count has grown by about 5 %. A true result stops the run there.
+        checkpoint: A new file that holds the run so far, for `sf.resume(checkpoint)`. It is
+            written at the start, every `checkpoint_every` seconds, and however the run ends.
 
     Raises:
         SolveError: The run failed; its `solution` has the states saved until then.
@@ -73,6 +84,7 @@ def solve(
     t_end = number("t_end", t_end, at_least=0)
     stepping = _stepping(flow, stepper, dt, rtol, atol, batch, dtype)
     times = None if save_at is None else _given_times(save_at, t_end)
+    journal = _journal(checkpoint, checkpoint_every, None)
     try:
         integrator = Integrator(flow, copy.copy(method), stepping, t_end)
         cursor = integrator.begin()
@@ -85,42 +97,86 @@ def solve(
         raise interrupted from None
     times = _default_times(t_end, cursor) if times is None else times
     _check_run(cursor, stepping, t_end, times, callback)
-    return Run(integrator, cursor, callback).finish(times, progress)
+    start = Checkpoint(stepping, cursor, 0.0, cursor.digest, t_end, times)
+    return Run(integrator, start, callback, journal).finish(progress)
 
 
 def resume(
-    solution: Solution,
-    t_end: float,
+    solution: Solution | PathLike,
+    t_end: float | None = None,
     *,
+    flow: Flow | None = None,
     save_at: ArrayLike | None = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    checkpoint: PathLike | Literal[False] | None = None,
+    checkpoint_every: float | None = None,
 ) -> Solution:
-    """Continue a run to a later `t_end` with the same settings, and return the whole run.
+    """Continue a solution, or the one in a file, and return the whole run.
 
-    The result equals that of an unbroken run, and `solution` is left as it was. `save_at` gives
-    the new times to save, and may repeat those already saved. The rest is as for `solve`.
+    The result equals that of an unbroken run with the same settings.
+
+    Args:
+        t_end: By default, the one that the run was heading for.
+        flow: The same flow again, if it needs functions of yours that the file cannot hold.
+        save_at: The new times to save; it may repeat those already saved. By default, those that
+            the run had yet to reach, and log-spaced ones beyond its old `t_end`.
+        checkpoint: A file that was written as a checkpoint is kept up to date, unless this is
+            another file or False. Any other solution or file is left as it was.
     """
-    if not isinstance(solution, Solution):
-        raise TypeError(f"solution must be the result of sf.solve, not {type(solution).__name__}")
-    if (checkpoint := solution._checkpoint) is None:
+    source = as_path("solution", solution) if isinstance(solution, str | os.PathLike) else None
+    if source is not None:
+        solution = load(source, flow=flow)
+    elif not isinstance(solution, Solution):
+        raise TypeError(
+            f"solution must be the result of sf.solve, or a path, not {type(solution).__name__}"
+        )
+    elif flow is not None:
+        from .storage.reunion import with_flow
+
+        solution = with_flow(solution, flow)
+    if (start := solution._checkpoint) is None:
         raise ValueError("a slice, or a run that ended before its first step, cannot be resumed")
-    t_end = number("t_end", t_end, at_least=checkpoint.reached)
-    cursor = checkpoint.cursor
-    times = _default_times(t_end, cursor) if save_at is None else _given_times(save_at, t_end)
-    if save_at is None:
-        times = times[times >= checkpoint.reached]
+    for function in user_functions(solution.flow):
+        function.require()
+    t_end = start.t_end if t_end is None else number("t_end", t_end, at_least=start.reached)
+    times = _further_times(start, t_end) if save_at is None else _given_times(save_at, t_end)
     times = times[matching(times, solution.t) < 0]
-    if len(times) and times[0] < checkpoint.reached * (1 - SAME_TIME):
+    if len(times) and times[0] < start.reached * (1 - SAME_TIME):
         raise ValueError(
-            f"save_at has t = {times[0]:g}, but the run is already at {checkpoint.reached:g}; "
+            f"save_at has t = {times[0]:g}, but the run is already at {start.reached:g}; "
             "give later times, or solve again"
         )
-    _check_run(cursor, checkpoint.stepping, t_end, times, callback)
+    _check_run(start.cursor, start.stepping, t_end, times, callback)
+    if checkpoint is None and start.every is not None:
+        checkpoint = source
+    every = next(s for s in (checkpoint_every, start.every, _CHECKPOINT_SECONDS) if s is not None)
+    journal = _journal(None if checkpoint is False else checkpoint, every, source)
     integrator = Integrator(
-        solution.flow, solution.method, checkpoint.stepping, t_end, cursor.level
+        solution.flow, solution.method, start.stepping, t_end, start.cursor.level
     )
-    return Run(integrator, cursor, callback, solution).finish(times, progress)
+    start = dataclasses.replace(start, t_end=t_end, pending=times)
+    return Run(integrator, start, callback, journal, solution).finish(progress)
+
+
+def _journal(checkpoint: PathLike | None, every: float, source: Path | None) -> Journal | None:
+    every = number("checkpoint_every", every, at_least=0)
+    if checkpoint is None:
+        return None
+    if (path := as_path("checkpoint", checkpoint)).is_file() and path != source:
+        raise FileExistsError(
+            f"the checkpoint {path} exists, and would be lost. Go on from it with "
+            "sf.resume(path), or delete it to start again."
+        )
+    return Journal(path, every)
+
+
+def _further_times(start: Checkpoint, t_end: float) -> Array:
+    if t_end == start.t_end:
+        return start.pending
+    usual = _default_times(t_end, start.cursor)
+    planned = start.pending[start.pending < t_end * (1 - SAME_TIME)]
+    return np.concatenate([planned, usual[(usual > start.t_end) | (usual == t_end)]])
 
 
 def _stepping(

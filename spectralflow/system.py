@@ -2,19 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spectralflow_kernels.runge_kutta import Dynamics, Slack
 
 from .arrays import Array
 from .methods import Method
+from .storable import Storable
+
+Variables = dict[str, tuple[tuple[str, ...], NDArray[Any]]]  # dimensions and values, by name
 
 
 @dataclass(frozen=True)
-class Stepping:
+class Stepping(Storable):
     """The checked settings of `solve` that decide the trajectory."""
 
     stepper: str
@@ -37,6 +42,11 @@ class State(ABC):
     @abstractmethod
     def _distances(self, other: Any) -> tuple[float, float]:
         """The root-mean-square gap between the functions, and W₂ between the measures."""
+
+    @staticmethod
+    @abstractmethod
+    def _variables(states: Sequence[Any]) -> Variables:
+        """New arrays that hold these states of one run, for `Flow.restore` to read."""
 
     def __repr__(self) -> str:
         return f"State(t={self.t:g}, risk={self.risk:.4g})"
@@ -70,7 +80,7 @@ class System(ABC):
         raise TypeError(f"{type(self).__name__} has no resolution to refine")
 
 
-class Flow(ABC):
+class Flow(Storable, ABC):
     """The mathematics of a gradient flow, with no grid, particle count or step."""
 
     is_random = False  # whether it has noise or fresh samples, even with no `batch`
@@ -78,3 +88,7 @@ class Flow(ABC):
     @abstractmethod
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
         """The system that `method` makes of this flow, after `level` refinements."""
+
+    @abstractmethod
+    def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:
+        """The states at the times `arrays["t"]`, from what `State._variables` gave."""

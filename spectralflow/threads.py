@@ -98,10 +98,12 @@ def schedule(size: int, seconds: float, unit: int) -> list[list[slice]]:
     return [parts[first : first + threads] for first in range(0, len(parts), threads)]
 
 
-def spread(task: Callable[[slice], Result], size: int, seconds: float) -> list[Result]:
+def spread(
+    task: Callable[[slice], Result], size: int, seconds: float, unit: int = BLOCK
+) -> list[Result]:
     """Run `task` on slices of whole blocks that cover `size`; `seconds` estimates the work."""
     return [
         result
-        for parts in schedule(size, seconds, BLOCK)
+        for parts in schedule(size, seconds, unit)
         for result in together(*(functools.partial(task, part) for part in parts))
     ]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, ComplexArray
+from ..storable import Storable
 from .sums import TWO_PI, pair_sums, sum_series, wrap
 
 __all__ = ["EPSILON", "FINE_GRID", "MAX_WAVENUMBER", "TWO_PI", "PeriodicFunction", "gaussian_decay"]
@@ -46,7 +47,7 @@ def is_complete(magnitudes: Array, floor: float) -> bool:
     return band <= _SHORT_BAND or (2 * band < len(magnitudes) and ends_steeply(magnitudes, floor))
 
 
-class PeriodicFunction:
+class PeriodicFunction(Storable):
     """A function with the Fourier coefficients ĉ(0), …, ĉ(band).
 
     It is `smooth` if that series equals it to rounding. A rough one is evaluated from its values
@@ -61,7 +62,7 @@ class PeriodicFunction:
         samples: Array | None = None,
     ) -> None:
         self.coefficients: ComplexArray = np.ascontiguousarray(coefficients, dtype=np.complex128)
-        self.smooth, self._samples = smooth, samples
+        self.smooth, self._samples = bool(smooth), samples
 
     @classmethod
     def from_exact(cls, coefficients: Array, *, smooth: bool | None = None) -> "PeriodicFunction":
@@ -165,6 +166,9 @@ class PeriodicFunction:
             jumps.take(jumps.argmax() + np.array([-9, 9]), mode="wrap"),
         )
         return jump if jump > 3 * nearby.max() + 1e-8 * np.abs(slopes).max() else 0.0
+
+    def _settings(self) -> dict[str, Any]:
+        return {"coefficients": self.coefficients, "smooth": self.smooth, "samples": self._samples}
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave the large cached tables out of a pickle."""

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Array, ComplexArray
+from ..storable import Storable
 from .functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction, gaussian_decay
 from .sums import fourier_sums
 
 
 @dataclass(frozen=True, eq=False)
-class Atoms:
+class Atoms(Storable):
     """Weighted points."""
 
     points: Array

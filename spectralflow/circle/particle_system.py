@@ -16,6 +16,7 @@ from .placement import place_particles
 from .problem import Problem
 from .risks import EmpiricalRisk
 from .state import CircleState
+from .sums import wrap
 
 
 class ParticleSystem(System):
@@ -58,7 +59,7 @@ class ParticleSystem(System):
         weights, m = self._weights, len(self._weights)
         if self._problem.reaction:
             weights = weights * y[y.size // 2 :][:m]
-        cloud = Atoms(y[:m].copy(), weights)
+        cloud = Atoms(wrap(y[:m]), weights)
         return CircleState(t, self._problem, cloud, smoothing=self._smoothing)
 
     def energy_slack(self, stepping: Stepping) -> Slack:

@@ -1,20 +1,19 @@
 """A kernel flow on the circle at one time, and its diagnostics."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ..arrays import Array, ComplexArray
 from ..checks import drop_column_axis, real_array
-from ..system import State
+from ..system import State, Variables
 from .functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction
 from .measures import UNIFORM, Atoms, Measure, mass, mean_product
 from .problem import MIDPOINTS, Problem
-from .sums import wrap
 from .transport import wasserstein
 
 # A prime number of points, which no grid of particles resonates with.
@@ -85,7 +84,7 @@ class CircleState(State):
         risk = self._problem.test_risk
         return None if risk is None else risk(self._measure)
 
-    @property
+    @cached_property
     def energy(self) -> float:
         """What the flow descends, which for this equation is the risk."""
         return self.risk
@@ -106,7 +105,7 @@ class CircleState(State):
     @property
     def particles(self) -> Array:
         """The particles' angles in [0, 2π), in a fixed order."""
-        return wrap(self._cloud.points)
+        return self._cloud.points.copy()
 
     @property
     def weights(self) -> Array:
@@ -170,6 +169,41 @@ class CircleState(State):
     def tail(self) -> float | None:
         """The greatest |ρ̂(k)|/ρ̂(0) among the highest wavenumbers kept; None for particles."""
         return self._tail
+
+    @staticmethod
+    def _variables(states: Sequence["CircleState"]) -> Variables:
+        if isinstance(states[0]._held, Atoms):
+            clouds = [state._cloud for state in states]
+            return {
+                "particles": (("t", "particle"), np.array([cloud.points for cloud in clouds])),
+                "weights": (("t", "particle"), np.array([cloud.weights for cloud in clouds])),
+            }
+        bands = np.array([state._density.band for state in states])
+        modes = np.array([state._density.modes(bands.max()) for state in states])
+        size = min(odd << (2 * int(bands.max()) // odd).bit_length() for odd in (4, 5, 6))
+        return {
+            "w": (("w",), TWO_PI * np.arange(size) / size),
+            "k": (("k",), np.arange(modes.shape[1])),
+            "density": (("t", "w"), np.fft.irfft(modes, size, norm="forward")),
+            "coefficients": (("t", "k", "part"), modes[..., None].view(np.float64)),
+            "modes": (("t",), 2 * bands + 1),
+            "tail": (("t",), np.array([state.tail for state in states])),
+        }
+
+    @classmethod
+    def _from_variables(
+        cls, problem: Problem, smoothing: float | None, arrays: Mapping[str, NDArray[Any]]
+    ) -> list[State]:
+        times = arrays["t"].tolist()
+        if "particles" in arrays:
+            clouds = zip(times, arrays["particles"], arrays["weights"], strict=True)
+            return [cls(t, problem, Atoms(*cloud), smoothing=smoothing) for t, *cloud in clouds]
+        series = arrays["coefficients"].view(np.complex128)[..., 0]
+        rows = zip(times, series, arrays["modes"], arrays["tail"].tolist(), strict=True)
+        return [
+            cls(t, problem, PeriodicFunction(row[: modes // 2 + 1]), tail=tail)
+            for t, row, modes, tail in rows
+        ]
 
     def _distances(self, other: "CircleState") -> tuple[float, float]:
         first, second = (state._problem.represent(state._measure) for state in (self, other))

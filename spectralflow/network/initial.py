@@ -33,6 +33,9 @@ class InitialLaw:
         fixed = {} if initial is None or self._law else initial
         self._fixed, self._count = checked_parameters("initial", fixed, problem.shapes)
 
+    def settings(self) -> dict[str, Any]:
+        return {"initial": self._law or self._fixed, "symmetric": bool(self._symmetric)}
+
     def draw(self, method: Particles) -> tuple[Parameters, int]:
         problem, copies = self._problem, 2 if self._symmetric else 1
         count = self._neurons_to_draw(method, copies)

@@ -61,10 +61,15 @@ class Layout:
         self.view(flat)[:] = matrix.reshape(self.panels, self.lanes, self.rows).swapaxes(1, 2)
         return flat
 
-    def matrix(self, flat: FloatArray, name: str) -> FloatArray:
-        """A new array of one parameter, with a row for each neuron."""
-        by_neuron = self.view(flat)[:, self.places[name]].swapaxes(1, 2).copy()
-        return by_neuron.reshape(self.panels * self.lanes, -1)[: self.neurons]
+    def matrix(self, flat: FloatArray, name: str, out: FloatArray | None = None) -> FloatArray:
+        """One parameter with a row for each neuron, as a new array or in a contiguous `out`."""
+        panels = self.view(flat)[:, self.places[name]].swapaxes(1, 2)
+        if out is None:
+            return panels.copy().reshape(self.panels * self.lanes, -1)[: self.neurons]
+        rows, whole = out.reshape(self.neurons, -1), (self.panels - 1) * self.lanes
+        rows[:whole].reshape(panels[:-1].shape)[:] = panels[:-1]
+        rows[whole:] = panels[-1, : self.neurons - whole]
+        return rows
 
     def unpack(self, flat: FloatArray) -> Parameters:
         return {

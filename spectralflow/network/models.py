@@ -18,6 +18,7 @@ from ..checks import (
     real_array,
     whole_number,
 )
+from ..storable import Storable
 from .layer import Layer
 from .layout import Layout, Shapes
 from .network import Network
@@ -25,7 +26,7 @@ from .neurons import NeuronNetwork
 from .parameters import checked_parameters, input_rows, require_all
 
 
-class Model(ABC):
+class Model(Storable, ABC):
     """Subclasses name their parameters, give their default law, and build a `Network`."""
 
     scale: float

@@ -1,7 +1,7 @@
 """A network at one time, and its diagnostics."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from ..arrays import FloatArray
 from ..checks import require_memory
-from ..system import State
+from ..system import State, Variables
+from ..threads import spread
 from .layout import Layout, Parameters
 from .models import evaluate
 from .network import Network
@@ -22,10 +23,38 @@ class NetworkState(State):
     """The neurons at time `t`, with the function they represent."""
 
     def __init__(
-        self, t: float, problem: Problem, layout: Layout, w: FloatArray, smoothing: float
+        self,
+        t: float,
+        problem: Problem,
+        layout: Layout,
+        held: FloatArray | Parameters,
+        smoothing: float,
     ) -> None:
         self.t = t
-        self._problem, self._layout, self._w, self._smoothing = problem, layout, w, smoothing
+        self._problem, self._layout, self._held, self._smoothing = problem, layout, held, smoothing
+
+    @property
+    def _w(self) -> FloatArray:
+        """The packed parameters. A loaded state is packed only if it is used."""
+        if isinstance(held := self._held, dict):
+            held = self._held = self._layout.pack(held)
+        return held
+
+    @staticmethod
+    def _variables(states: Sequence["NetworkState"]) -> Variables:
+        layout, variables = states[0]._layout, {}
+        for name, shape in layout.shapes.items():
+            stacked = np.empty((len(states), layout.neurons, *shape), layout.dtype)
+            last = {"a": "output", "b": "input"}.get(name, f"{name}_entry")
+            variables[name] = ("t", "particle", last)[: stacked.ndim], stacked
+
+        def unpack(part: slice) -> None:
+            for name, (_, stacked) in variables.items():
+                for state, out in zip(states[part], stacked[part], strict=True):
+                    layout.matrix(state._w, name, out)
+
+        spread(unpack, len(states), 3e-9 * len(states) * layout.size, unit=1)
+        return variables
 
     def _network(self, neurons: int | None = None) -> Network:
         """A new one each time, so that a saved state holds no work arrays."""
@@ -48,9 +77,11 @@ class NetworkState(State):
         test = self._problem.test
         return None if test is None else test.risk(self._network(), self._w)
 
-    @property
+    @cached_property
     def energy(self) -> float:
         """The risk plus weight_decay/2 times the mean squared norm of the trained parameters."""
+        if not self._problem.weight_decay:
+            return self.risk
         problem, parameters = self._problem, self.parameters
         squares = sum(
             float(np.square(parameters[name], dtype=float).sum()) for name in problem.trained

@@ -16,6 +16,7 @@ from ..activations import CompiledActivation
 from ..arrays import Array, FloatArray
 from ..checks import real_array
 from ..losses import LOSSES
+from ..storable import Storable
 from .layer import Layer
 from .layout import Layout
 from .models import TwoLayer
@@ -31,7 +32,7 @@ _OVERLAPS = {
 _DOUBLE = np.dtype(np.float64)  # always, since the risk is a difference of large terms
 
 
-class Teacher(Objective):
+class Teacher(Objective, Storable):
     """R = ½·E‖f(x) − f*(x)‖² for standard normal x, with f*(x) = meanⱼ aⱼ·σ(bⱼ·x).
 
     `activation` is "relu" or "erf". The student must share it, and have no bias and no smoothing;
@@ -56,6 +57,9 @@ class Teacher(Objective):
         self._weights = -outer * sizes / len(b)
         self.loss = LOSSES["squared"]
         self.scale = float(np.abs(self._weights).sum() ** 2)
+
+    def _settings(self) -> dict[str, Any]:
+        return {"activation": self._name, **self.parameters}
 
     def function(self, x: ArrayLike) -> Any:
         return self._model.function(self.parameters, x)

@@ -1,0 +1,48 @@
+"""A solution as an xarray Dataset, and its states from the Dataset's arrays."""
+
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from ..methods import Method
+from ..solution import Solution
+from ..system import Flow, State, Variables
+
+_DIAGNOSTICS = ("risk", "test_risk", "energy")
+
+
+def variables(solution: Solution) -> Variables:
+    result: Variables = {"t": (("t",), solution.t)}
+    if len(solution):
+        for name in _DIAGNOSTICS:
+            if (values := getattr(solution, name)) is not None:
+                result[name] = ("t",), values
+        result |= solution[0]._variables(list(solution))
+    return result
+
+
+def to_dataset(solution: Solution) -> xr.Dataset:
+    attributes = {
+        "flow": repr(solution.flow),
+        "method": repr(solution.method),
+        **{name: value for name, value in solution.stats.items() if value is not None},
+        "spectralflow_version": version("spectralflow"),
+    }
+    return xr.Dataset(variables(solution), attrs=attributes)
+
+
+def read_states(flow: Flow, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:
+    """The diagnostics are taken as stored, since they may need a function that is absent."""
+    if not len(arrays["t"]):
+        return []
+    if not np.all(np.diff(arrays["t"]) > 0):
+        raise ValueError("its times do not increase")
+    states = flow.restore(method, arrays)
+    for name in arrays.keys() & _DIAGNOSTICS:
+        for state, value in zip(states, arrays[name].tolist(), strict=True):
+            vars(state)[name] = value
+    return states

@@ -1,0 +1,124 @@
+"""One run of each kind that a file must hold. Flows are made anew, as in a new process."""
+
+import numpy as np
+
+import spectralflow as sf
+from cases import ATTRACTION, CIRCLE, box, relu_flow, von_mises, wide_flow
+
+X = np.sin(np.arange(360.0) ** 2).reshape(120, 3)
+Y = np.sin(2 * X[:, 0]) + X[:, 1]
+CLASSES = (X[:, 0] > 0).astype(int) + (X[:, 1] > 0)
+
+
+def softplus(slope=1.0):
+    return sf.Activation(lambda z: slope * np.logaddexp(0, z), lambda z: slope / (1 + np.exp(-z)))
+
+
+def cosh_loss(shift=0.0):
+    return sf.Loss(lambda f, y: np.log(np.cosh(f - y)) + shift, lambda f, y: np.tanh(f - y))
+
+
+def wave_neuron(speed=1.0):
+    def value(x, w):
+        return np.sin(speed * x @ w.T)
+
+    return sf.Neuron(value, lambda x, w: speed * np.cos(speed * x @ w.T)[..., None] * x[:, None], 3)
+
+
+def sampler(rng, n):
+    x = rng.normal(size=(n, 3))
+    return x, np.tanh(x[:, 0])
+
+
+def law(spread=1.0):
+    return lambda rng, m: {"a": spread * rng.normal(size=m)}
+
+
+def network(model=None, objective=None, **options):
+    return sf.NetworkFlow(model or sf.TwoLayer("tanh"), objective or sf.Data(X, Y), **options)
+
+
+def own_loss(shift=0.0):
+    loss = cosh_loss(shift)
+    return network(objective=sf.Data(X, Y, loss=loss), test=sf.Data(X[:9], Y[:9], loss=loss))
+
+
+def continued():
+    earlier = sf.solve(wide_flow(), sf.SmoothedParticles(20, smoothing=0.3), 5)
+    return wide_flow(initial=earlier[-1])
+
+
+SOME, STEP = sf.Particles(21, seed=2), {"dt": 0.05}
+
+# name: (a function that makes the flow, the method, the options of solve)
+SELF_CONTAINED = {
+    "spectral": (wide_flow, sf.Spectral(102), STEP),
+    "refining": (lambda: sf.KernelFlow(3 * ATTRACTION, None, von_mises(1)), sf.Spectral(), {}),
+    "relu": (relu_flow, sf.Spectral(201), {}),
+    "pairs": (relu_flow, sf.Particles(21), {}),
+    "sum": (
+        lambda: sf.KernelFlow(sf.GaussianKernel(1) - 2 * sf.GaussianFeature(2)).perturbed(),
+        sf.Spectral(),
+        {},
+    ),
+    "feature": (
+        lambda: sf.KernelFlow(sf.Feature(lambda d: np.exp(np.sin(d))), von_mises(9), inputs=Y),
+        sf.SmoothedParticles(30, smoothing=0.2),
+        {},
+    ),
+    "data": (
+        lambda: sf.KernelFlow(sf.RidgeFeature("tanh"), sf.Data(X[:, 0], Y), reaction=1),
+        SOME,
+        {},
+    ),
+    "samples": (
+        lambda: sf.KernelFlow(sf.GaussianKernel(1), box, sf.Samples(Y), domain=CIRCLE),
+        sf.Particles(),
+        STEP,
+    ),
+    "continued": (continued, sf.SmoothedParticles(smoothing=0.3), {}),
+    "network": (lambda: network(test=sf.Data(X[:7], Y[:7]), weight_decay=0.1), SOME, {}),
+    "adam": (
+        lambda: network(sf.TwoLayer("relu"), sf.Data(X, CLASSES, loss="softmax")),
+        SOME,
+        {"dt": 0.05, "stepper": "adam", "batch": 16, "dtype": "float32"},
+    ),
+    "noisy": (
+        lambda: network(
+            sf.TwoLayer(sf.SmoothedReLU(0.2), bias=False, scale=2),
+            initial={"a": 1},
+            symmetric=True,
+            sphere=True,
+            rates={"b": 2},
+            diffusion=0.01,
+        ),
+        sf.SmoothedParticles(10, smoothing=0.1),
+        STEP,
+    ),
+    "features": (lambda: network(sf.RandomFeatures("cos"), sf.Data(X[:, 0], Y)), SOME, {}),
+    "transform": (lambda: network(sf.IntegralTransform("erf")), SOME, STEP),
+    "teacher": (
+        lambda: network(sf.TwoLayer("erf", bias=False), sf.Teacher("erf", Y[:2], X[:2])),
+        SOME,
+        {},
+    ),
+}
+WITH_FUNCTIONS = {
+    "stream": (lambda: network(objective=sf.Stream(sampler, evaluation_size=99)), SOME, STEP),
+    "law": (lambda: network(initial=law()), SOME, {}),
+    "activation": (lambda: network(sf.TwoLayer(softplus())), SOME, {}),
+    "loss": (own_loss, SOME, {}),
+    "neuron": (lambda: network(wave_neuron()), SOME, {}),
+}
+RUNS = SELF_CONTAINED | WITH_FUNCTIONS
+TIMES = [0, 0.31, 0.7, 1.3]
+
+
+def run(name, times=TIMES, **more):
+    make, method, options = RUNS[name]
+    return sf.solve(make(), method, times[-1], save_at=times, **options, **more)
+
+
+def points(name):
+    flow = RUNS[name][0]()
+    return Y[:5] if isinstance(flow, sf.KernelFlow) or name == "features" else X[:5]
