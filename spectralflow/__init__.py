@@ -3,7 +3,7 @@
 State the flow once, choose a discretisation, and get the same kind of solution back.
 """
 
-from . import plot
+from . import frequency, plot
 from .activations import Activation, SmoothedReLU
 from .comparison import Comparison, compare
 from .data import Data, Samples, Stream
@@ -48,6 +48,7 @@ __all__ = [
     "Torus",
     "TwoLayer",
     "compare",
+    "frequency",
     "load",
     "plot",
     "resume",

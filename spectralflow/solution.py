@@ -135,3 +135,10 @@ class Solution:
             for name, value in self.stats.items()
         )
         return "\n".join([*lines, f"  stats:  {', '.join(stats)}"])
+
+
+def require_states(solution: Solution) -> None:
+    if not isinstance(solution, Solution):
+        raise TypeError(f"expected the result of sf.solve, not {type(solution).__name__}")
+    if not len(solution):
+        raise ValueError("this solution has no saved state")

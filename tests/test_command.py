@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+import runpy
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -65,3 +66,13 @@ def test_the_code_in_the_docs_runs(page, capsys, tmp_path, monkeypatch):
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_an_example_answers_with_a_picture(script, capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert printed
+    assert not re.search("nan|Undecided|did not come", printed)
+    assert plt.imread(f"{script.stem}.png").std() > 0.05

@@ -28,6 +28,7 @@ class Objective(ABC):
     loss: Loss
     scale: float  # the size of the terms that add up to the risk
     x: FloatArray  # typical inputs
+    labels: FloatArray  # at those
     is_stream = False
     keeps_kinks = True  # whether a kink in the activation makes the gradient jump
 

@@ -73,6 +73,10 @@ class Teacher(Objective, Storable):
     def x(self) -> FloatArray:  # type: ignore[override]
         return np.random.default_rng(0).standard_normal((4096, self.inputs))
 
+    @cached_property
+    def labels(self) -> FloatArray:  # type: ignore[override]
+        return np.reshape(self.function(self.x), (len(self.x), -1))
+
     def _shrunk(self, b: Array) -> tuple[Array, Array, Array]:
         """ũ, s(u) and u/ũ."""
         squares = np.einsum("kj,kj->k", b, b)[:, None]

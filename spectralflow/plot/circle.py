@@ -1,41 +1,23 @@
-"""Plots of a solution. Each draws on `ax`, or on a new figure, and returns its artists."""
+"""Functions, densities and particles on the circle."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .arrays import Array
-from .checks import real_vector
-from .circle.functions import TWO_PI, PeriodicFunction
-from .circle.state import CircleState
-from .solution import Solution
+from ..arrays import Array
+from ..checks import real_vector
+from ..circle.functions import TWO_PI, PeriodicFunction
+from ..circle.state import CircleState
+from ..solution import Solution, require_states
+from .style import COLOURS, axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
-__all__ = ["density", "frequency_principle", "function", "particles", "risk"]
-
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _TARGET_STYLE: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.2}
 _MOST_CURVES = 5
-
-
-def _axes(ax: "Axes | None") -> "Axes":
-    if ax is not None:
-        return ax
-    import matplotlib.pyplot as plt
-
-    return plt.subplots(figsize=(6, 4), layout="constrained")[1]
-
-
-def _require_solution(solution: Solution) -> None:
-    if not isinstance(solution, Solution):
-        raise TypeError(f"expected the result of sf.solve, not {type(solution).__name__}")
-    if not len(solution):
-        raise ValueError("this solution has no saved state to plot")
 
 
 def _require_circle(solution: Solution) -> None:
@@ -44,7 +26,7 @@ def _require_circle(solution: Solution) -> None:
         CircleState | Solution,
     ):
         raise TypeError("this plot is for the solution of a KernelFlow; a network has sf.plot.risk")
-    _require_solution(solution)
+    require_states(solution)
 
 
 def _states(shown: Solution | CircleState, t: ArrayLike | None) -> list[CircleState]:
@@ -83,40 +65,11 @@ def _curves(ax: "Axes", x: Array, states: list[CircleState], member: str) -> "li
     ]
 
 
-def _log_time(ax: "Axes", t: Array) -> None:
-    """A logarithmic time axis, with a linear stretch that keeps t = 0 in view if few are saved."""
-    positive = t[t > 0]
-    if len(positive) < len(t) < 20:
-        ax.set_xscale("symlog", linthresh=positive.min(initial=t[-1] or 1), linscale=0.5)
-        ax.set_xlim(left=0)
-    else:
-        ax.set_xscale("log", nonpositive="mask")
-    ax.set_xlabel("$t$")
-
-
-def risk(solution: Solution, *, ax: "Axes | None" = None, **style: Any) -> "list[Line2D]":
-    """The risk over time, and the test risk if there is one. `style` goes to `Axes.plot`."""
-    _require_solution(solution)
-    ax, t, values, test = _axes(ax), solution.t, solution.risk, solution.test_risk
-    if test is not None:
-        style.setdefault("label", "training")
-    lines = ax.plot(t, values, **style)
-    if test is not None:
-        lines += ax.plot(t, test, linestyle="--", label="test")
-    if values.min() >= 0 and values.max() > 0:
-        ax.set_yscale("log", nonpositive="mask")
-    _log_time(ax, t)
-    ax.set_ylabel("risk")
-    if "label" in style:
-        ax.legend(fontsize="small")
-    return lines
-
-
 def function(
     solution: Solution | CircleState, *, t: ArrayLike | None = None, ax: "Axes | None" = None
 ) -> "list[Line2D]":
     """f at the saved times `t` (by default up to five), then the target function or the data."""
-    states, ax = _states(solution, t), _axes(ax)
+    states, ax = _states(solution, t), axes(ax)
     problem = states[0]._problem
     x = _angles(problem.feature or problem.kernel)
     lines = _curves(ax, x, states, "function")
@@ -132,7 +85,7 @@ def density(
     solution: Solution | CircleState, *, t: ArrayLike | None = None, ax: "Axes | None" = None
 ) -> "list[Line2D]":
     """ρ at the saved times `t` (by default up to five), then the target if it is a density."""
-    states, ax = _states(solution, t), _axes(ax)
+    states, ax = _states(solution, t), axes(ax)
     target = states[0]._problem.target
     w = _angles(states[-1]._measure, target)
     lines = _curves(ax, w, states, "density")
@@ -156,7 +109,7 @@ def particles(
     """
     state = _states(cloud, t)[-1]
     points, weights = state.particles, state.weights
-    ax, order = _axes(ax), np.argsort(points)
+    ax, order = axes(ax), np.argsort(points)
     gaps = np.diff(points[order], append=points[order[0]] + TWO_PI)
     cells = (gaps + np.roll(gaps, 1)) / 2
     label = f"{len(points):,} particles"
@@ -175,50 +128,3 @@ def particles(
     ax.set_ylim(bottom=0)
     _label_circle(ax, "$w$", r"$\rho(w)$")
     return drawn
-
-
-def frequency_principle(
-    solution: Solution, *, k: ArrayLike | None = None, ax: "Axes | None" = None
-) -> "list[Line2D]":
-    """Each frequency's error over time, relative to its first, beside the predicted exp(−λₖt).
-
-    By default `k` is the frequencies with the greatest first errors: up to six, down to 1 % of
-    the greatest. The lines come in pairs, measured then predicted.
-    """
-    _require_circle(solution)
-    if k is None:
-        candidates = np.arange(1, 257)
-        if (data := solution[0]._problem.data) is not None:
-            # Higher frequencies of the residuals are aliases, or beyond what the model can learn.
-            rates = solution.flow.decay_rates(candidates)  # type: ignore[attr-defined]
-            learnable = (rates >= 1e-3 * rates.max()) & (2 * candidates <= max(2, len(data.x)))
-            candidates = candidates[learnable] if learnable.any() else candidates[:1]
-        first = solution[0].frequency_error(candidates)
-        leading = np.argsort(-first, kind="stable")[: len(COLOURS)]
-        k = np.sort(candidates[leading[first[leading] >= 0.01 * first.max()]])
-    k, t = real_vector("k", k), solution.t
-    errors = solution.frequency_error(k)
-    if not errors[0].all():
-        raise ValueError(
-            f"frequency {k[errors[0].argmin()]:g} has no error at the first saved time, so it "
-            "has no relative error; pass other frequencies as k"
-        )
-    errors = errors / errors[0]
-    rates = solution.flow.decay_rates(k)  # type: ignore[attr-defined]
-    ax, lines = _axes(ax), []
-    dense = np.union1d(np.linspace(t[0], t[-1], 200), t[0] + np.ptp(t) * np.logspace(-5, 0, 200))
-    dense = dense[dense >= t[min(1, len(t) - 1)]] if len(t) >= 20 else dense
-    for index, (wavenumber, rate) in enumerate(zip(k, rates, strict=True)):
-        style: dict[str, Any] = {"color": COLOURS[index % len(COLOURS)]}
-        marker = "os^vDP"[index % 6]
-        label = f"$k$ = {wavenumber:g}"
-        lines += ax.plot(t, errors[:, index], marker=marker, markersize=3.5, label=label, **style)
-        predicted = np.exp(np.clip(-rate * (dense - t[0]), -700, 700))
-        label = rf"$e^{{-\lambda t}}$, $\lambda$ = {rate:.3g}"
-        lines += ax.plot(dense, predicted, linestyle="--", linewidth=1, label=label, **style)
-    ax.set_yscale("log", nonpositive="mask")
-    ax.set(ylabel="relative error of frequency $k$")
-    ax.set_ylim(max(errors.min() / 3, 1e-12), 2 * errors.max())
-    _log_time(ax, t)
-    ax.legend(fontsize="small")
-    return lines

@@ -1,0 +1,90 @@
+"""The filtering method of Xu et al.: a Gaussian mean splits labels into a low and a high part."""
+
+import math
+
+import numpy as np
+
+from spectralflow_kernels.activations import Decay
+
+from ..activations import CompiledActivation
+from ..arrays import Array
+from ..checks import number
+from ..data import Data
+from ..network.layer import Layer
+from ..network.layout import Layout
+from ..solution import Solution, require_states
+from .observations import Observations, checked_threshold
+from .report import FrequencyErrors
+
+_DECAY = CompiledActivation("decay", Decay())
+_NARROWEST = 1e-5  # as a share of the inputs' radius; below it, rounding spoils the distances
+_PROBES = 256
+
+
+def filtering(
+    solution: Solution,
+    width: float | None = None,
+    *,
+    data: Data | None = None,
+    threshold: float = 0.1,
+    predict: bool = True,
+) -> FrequencyErrors:
+    """The relative errors of the low and the high part of f, over time.
+
+    The low part at a sample is the mean over all samples, weighted by exp(−‖x − x′‖²/2·width²),
+    and the high part is the rest. Neither includes the overall mean. By default the `width`
+    gives the labels' high part half their standard deviation. The other arguments are those of
+    `spectrum`.
+    """
+    require_states(solution)
+    threshold, seen = checked_threshold(threshold), Observations(solution, data)
+    x, y = seen.x, seen.y
+    x = np.hstack([np.cos(x), np.sin(x)]) if seen.is_periodic else x - x.mean(axis=0)
+    if not np.ptp(y, axis=0).any():
+        raise ValueError("the target is constant, so it has no high part")
+    radius = float(np.linalg.norm(x, axis=1).max())
+    width = _balanced_width(x, y, radius) if width is None else number("width", width, above=0)
+    if width < _NARROWEST * radius:
+        raise ValueError(f"width must be at least {_NARROWEST * radius:.2g} for these inputs")
+
+    residuals = seen.residuals(predict)
+    whole = np.stack([y, *residuals.reshape(-1, *y.shape)], axis=1)
+    whole -= whole.mean(axis=0)  # or an offset in the labels would be all of the low part
+    low = low_pass(x, whole.reshape(len(x), -1), width, x).reshape(whole.shape)
+    norms = np.sqrt([np.einsum("ijc,ijc->j", part, part) for part in (low, whole - low)]).T
+    if norms[0].min() <= 1e-6 * np.linalg.norm(whole[:, 0]):
+        part, remedy = ("low", "smaller") if norms[0].argmin() == 0 else ("high", "larger")
+        raise ValueError(f"at width={width:g} the labels have no {part} part; give a {remedy} one")
+    errors = (norms[1:] / norms[0]).reshape(*residuals.shape[:2], 2)
+    predicted = errors[1] if len(errors) > 1 else None
+    method = f"A Gaussian filter of width {width:.3g}"
+    return FrequencyErrors(solution.t, errors[0], predicted, threshold, method, width=width)
+
+
+def low_pass(x: Array, values: Array, width: float, at: Array) -> Array:
+    """Gaussian means of the values at some of the points x, in memory linear in their number.
+
+    Since −‖u − v‖²/2 = u·v − ‖u‖²/2 − ‖v‖²/2, this is a layer with one neuron for each sample.
+    """
+    u, v, ones = at / width, x / width, np.ones((len(x), 1))
+    shapes = {"b": (x.shape[1] + 1,), "bias": (), "a": (values.shape[1] + 1,)}
+    layout = Layout(shapes, len(x), np.dtype(np.float64))
+    neurons = {"b": np.hstack([v, ones]), "bias": _halved(v), "a": np.hstack([ones, values])}
+    sums = Layer(_DECAY, layout).forward(layout.pack(neurons), np.column_stack([u, _halved(u)]))
+    return np.asarray(sums[:, 1:] / sums[:, :1])
+
+
+def _halved(points: Array) -> Array:
+    return np.asarray(-0.5 * np.einsum("ij,ij->i", points, points))
+
+
+def _balanced_width(x: Array, y: Array, radius: float) -> float:
+    """Bisection, with the high part measured at some of the samples."""
+    probes = np.random.default_rng(0).permutation(len(x))[:_PROBES]
+    wanted = np.linalg.norm((y - y.mean(axis=0))[probes]) / 2
+    narrow, wide = _NARROWEST * radius, 4 * radius
+    for _ in range(10):
+        width = math.sqrt(narrow * wide)
+        high = np.linalg.norm(y[probes] - low_pass(x, y, width, x[probes]))
+        narrow, wide = (width, wide) if high < wanted else (narrow, width)
+    return wide

@@ -1,0 +1,84 @@
+"""A solution seen at some points: what it should be there, what it was, and what was predicted."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ..arrays import Array
+from ..checks import number, require_memory
+from ..circle import linearised as on_circle
+from ..circle.densities import angles
+from ..circle.functions import TWO_PI
+from ..circle.state import CircleState, at_points
+from ..data import Data
+from ..losses import LOSSES
+from ..network.linearised import linearised_outputs
+from ..network.parameters import input_rows
+from ..solution import Solution, require_states
+
+_CIRCLE_POINTS = 2048
+
+
+def checked_threshold(threshold: float) -> float:
+    if (checked := number("threshold", threshold, above=1e-16)) >= 1:
+        raise ValueError(f"threshold is a relative error, and must be below 1, not {checked:g}")
+    return checked
+
+
+def linearised(solution: Solution, x: ArrayLike) -> Any:
+    """What `solution.function(x)` would be if the tangent kernel (155) kept its first value.
+
+    This is the gradient flow alone, without any weight decay, noise, batches or Adam.
+    """
+    require_states(solution)
+    first, elapsed = solution[0], solution.t - solution.t[0]
+    if isinstance(first, CircleState):
+        start, changes = first.function(x), on_circle.function_changes(first, elapsed, 0)
+        return start + np.array([at_points("x", x, change) for change in changes])
+    points, is_single = input_rows("x", x, first._problem.objective.inputs, np.dtype(np.float64))
+    outputs = linearised_outputs(first, elapsed, points)
+    outputs = outputs[..., 0] if outputs.shape[-1] == 1 else outputs
+    return outputs[:, 0] if is_single else outputs
+
+
+class Observations:
+    """`x` is (n, d) and `y` is (n, outputs). A classifier is seen through its probabilities."""
+
+    def __init__(self, solution: Solution, data: Data | None) -> None:
+        if not isinstance(data, Data | None):
+            raise TypeError(f"data must be sf.Data(x, y), not {type(data).__name__}")
+        self._solution, problem = solution, solution[0]._problem
+        self.is_periodic, self._loss = isinstance(solution[0], CircleState), None
+        if self.is_periodic:
+            if (given := data or problem.data) is not None:
+                x, y, outputs = angles("x", given.x), given.y, 1
+            else:
+                x = TWO_PI * np.arange(_CIRCLE_POINTS) / _CIRCLE_POINTS
+                y, outputs = problem.target_function(x), 1
+        else:
+            objective = problem.objective
+            x, y, outputs = objective.x, objective.labels, objective.outputs
+            if data is not None:
+                x = input_rows("x", data.x, objective.inputs, data.x.dtype)[0]
+                y = objective.loss.labels(data.y, outputs)
+            self._loss = objective.loss if objective.loss in LOSSES.values() else None
+        self.x: Array = x.reshape(len(x), -1)
+        self.y: Array = y.reshape(len(y), -1)
+        if self.y.shape != (len(self.x), outputs):
+            raise ValueError(f"y must have one column for each of the {outputs} outputs")
+        if not np.ptp(self.x, axis=0).any():
+            raise ValueError("the inputs are all the same point, so they have no frequencies")
+        floats = 8 * len(solution) * self.y.size
+        require_memory("the analysis", floats, "Give fewer times, as solution[::2], or less data.")
+
+    def residuals(self, predict: bool) -> Array:
+        """f − y with shape (1 or 2, times, n, outputs): as it was, then as predicted."""
+        solution = self._solution
+        runs = [solution.function(self.x)]
+        if predict and solution.stats.get("stepper") != "adam":  # which no kernel governs
+            runs.append(linearised(solution, self.x))
+        outputs = np.array(runs, dtype=np.float64).reshape(-1, *self.y.shape)
+        for f in outputs:  # under each built-in loss, ℓ′ is the prediction minus the label
+            f[:] = f - self.y if self._loss is None else self._loss.apply(f, self.y)[1]
+        return outputs.reshape(len(runs), len(solution), *self.y.shape)

@@ -1,0 +1,76 @@
+"""Choosing the frequencies that matter in labels over scattered points on a line."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..circle.sums import TWO_PI, fourier_sums
+
+MOST = 6
+FAINTEST = 1e-3  # as a share of the strongest amplitude
+
+_HARMONICS = 512  # of the data's range, within which lines are sought
+_FITTED_POINTS = 2048
+
+
+def waves(p: Array, k: Array) -> Array:
+    """Columns of ones, then the cosines, then the sines."""
+    phases = np.outer(p, k)
+    return np.column_stack([np.ones(len(p)), np.cos(phases), np.sin(phases)])
+
+
+def strongest(amplitudes: Array) -> Array:
+    """The indices of up to `MOST` amplitudes that are not faint, in increasing order."""
+    leading = np.argsort(-amplitudes, kind="stable")[:MOST]
+    return np.sort(leading[amplitudes[leading] >= FAINTEST * amplitudes.max()]).astype(float)
+
+
+def leading_frequencies(p: Array, y: Array, is_periodic: bool) -> Array:
+    """A few sinusoids if they explain the labels, and otherwise the peak of each octave."""
+    distinct = len(np.unique(p))
+    lowest = 1.0 if is_periodic else TWO_PI * (1 - 1 / distinct) / float(np.ptp(p))
+    count = int(np.clip((distinct - 1) // 2, 1, _HARMONICS))
+    phases, y = lowest * (p - p.min()), y - y.mean(axis=0)
+    some = np.random.default_rng(0).permutation(len(p))[:_FITTED_POINTS]
+    if len(lines := _lines(phases[some], y[some], count, is_periodic)):
+        return lowest * lines
+    amplitudes = _amplitudes(phases, y, min(count, 2**MOST - 1))
+    octaves = np.split(amplitudes, 2 ** np.arange((len(amplitudes) - 1).bit_length()))[1:]
+    # Scattered points leave a level floor, whose peaks are all the same thing: one stands for it.
+    levels = np.array([np.sqrt(np.mean(octave**2)) for octave in octaves])
+    above = np.flatnonzero(levels > 1.5 * levels[-1]).max(initial=0)
+    peaks = np.array([2**j + octave.argmax() for j, octave in enumerate(octaves[: above + 2])])
+    return np.asarray(lowest * peaks[amplitudes[peaks] >= FAINTEST * amplitudes.max()])
+
+
+def _amplitudes(phases: Array, y: Array, band: int) -> Array:
+    return np.asarray(np.linalg.norm([fourier_sums(phases, part, band) for part in y.T], axis=0))
+
+
+def _lines(phases: Array, y: Array, count: int, whole: bool) -> Array:
+    """Fit the strongest sinusoid of what is left, again and again, so that none is a side lobe."""
+    from scipy.optimize import least_squares
+
+    def misfit(k: Array) -> Array:
+        design = waves(phases, k)
+        fit = np.linalg.lstsq(design.T @ design, design.T @ y)[0]
+        return np.asarray(y - design @ fit).ravel()
+
+    y = y / (np.abs(y).max() or 1.0)
+    fine = 1 if whole else 4
+    path, left = [np.zeros(0)], misfit(np.zeros(0))
+    powers = [float(left @ left)]
+    while len(path) <= min(MOST, len(phases) // 5) and powers[-1] > FAINTEST**2 * powers[0]:
+        peak = 1 + _amplitudes(phases / fine, left.reshape(y.shape), fine * count)[1:].argmax()
+        k = np.append(path[-1], peak / fine)
+        if not whole:
+            k = np.abs(least_squares(misfit, k, max_nfev=8).x)
+        path.append(k)
+        left = misfit(k)
+        powers.append(float(left @ left))
+        if powers[-1] > powers[0] * (1 - 0.5 * (len(path) - 1) / MOST):  # too slow to get there
+            return path[0]
+    noise = powers[-1] / (len(phases) - 3 * len(path[-1]) - 1)
+    kept = np.flatnonzero(-np.diff(powers) > 25 * noise).max(initial=-1) + 1
+    lines = np.sort(path[kept])
+    are_resolved = np.all(np.diff(lines, prepend=-0.25) > 0.75)
+    return lines if are_resolved and powers[kept] <= 0.2 * powers[0] else path[0]
