@@ -9,7 +9,9 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numba
@@ -23,6 +25,22 @@ Result = TypeVar("Result")
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 SHORTEST_TASK = 3e-5  # seconds; handing over less gains nothing
 _LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
+_available = ContextVar("threads", default=THREADS)
+
+
+def available() -> int:
+    """How many threads the caller may use: `THREADS`, or fewer inside `at_most`."""
+    return _available.get()
+
+
+@contextmanager
+def at_most(threads: int) -> Iterator[None]:
+    """Limit the kernel calls that this thread makes."""
+    token = _available.set(min(threads, available()))
+    try:
+        yield
+    finally:
+        _available.reset(token)
 
 
 class _Helper:
@@ -76,7 +94,7 @@ def _team(process: int) -> "tuple[threading.Lock, list[_Helper]]":
 def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[Result]:
     """Run the first task in this thread, and the others beside it if the helpers are free."""
     in_use, helpers = _team(os.getpid())
-    if not 0 < len(others) < THREADS or in_use.locked():
+    if not 0 < len(others) < available() or in_use.locked():
         return [task() for task in (own, *others)]
     with in_use:
         while len(helpers) < len(others):
@@ -86,10 +104,14 @@ def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[R
         return [own(), *[helper.result() for helper in helpers[: len(others)]]]
 
 
-@functools.lru_cache(64)
 def schedule(size: int, seconds: float, unit: int) -> list[list[slice]]:
     """Slices in multiples of `unit` that cover `size`, in rounds to be run `together`."""
-    threads = max(1, min(THREADS, int(seconds / SHORTEST_TASK)))
+    return _schedule(size, seconds, unit, available())
+
+
+@functools.lru_cache(64)
+def _schedule(size: int, seconds: float, unit: int, most: int) -> list[list[slice]]:
+    threads = max(1, min(most, int(seconds / SHORTEST_TASK)))
     if threads == 1 and seconds < _LONGEST_TASK:
         return [[slice(0, size)]]
     count = threads * math.ceil(seconds / (threads * _LONGEST_TASK))

@@ -16,7 +16,7 @@ from spectralflow_kernels.losses import GIVEN
 from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..losses import Loss
-from ..threads import THREADS, schedule, together
+from ..threads import THREADS, available, schedule, together
 from .layout import Layout
 from .network import Network
 from .tangent import layer_tangent_kernel
@@ -160,9 +160,10 @@ class Layer(Network):
                 summed_dx += own_dx
             return summed, summed_dx
 
+        threads = available()
         samples = round_up(1 + int(0.2 / self._tiling.seconds_per_sample), plan.tile)
         for part in (slice(start, start + samples) for start in range(0, len(x), samples)):
-            tasks = [partial(task, n, chunks[n::THREADS], part) for n in range(THREADS)]
+            tasks = [partial(task, n, chunks[n::threads], part) for n in range(threads)]
             for summed, summed_dx in together(*tasks):
                 outputs[part] += summed
                 dx[part] += summed_dx
