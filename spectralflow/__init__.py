@@ -18,6 +18,7 @@ from .network.teacher import Teacher
 from .network_flow import NetworkFlow
 from .solution import Solution
 from .solving import resume, solve
+from .sweeping import sweep
 
 __all__ = [
     "Activation",
@@ -50,4 +51,5 @@ __all__ = [
     "plot",
     "resume",
     "solve",
+    "sweep",
 ]
