@@ -18,7 +18,7 @@ def final_risk(steps: int, seed: int) -> float:
     return sf.solve(FLOW, sf.Particles(256, seed=seed), steps * DT, **options).risk[0]
 
 
-def one_second_cases(count: int = 32) -> Iterator[Row]:
+def one_second_cases(count: int = 40) -> Iterator[Row]:
     final_risk(10, 0)  # compiles
     steps = round(50_000 / min(seconds(partial(final_risk, 50_000, 0)) for _ in range(3)))
     case, found = partial(final_risk, steps), {}
