@@ -1,6 +1,5 @@
 """Saving and loading, against xarray's own time for the same arrays."""
 
-import itertools
 import os
 import tempfile
 from collections.abc import Iterator
@@ -33,16 +32,17 @@ def _rows(work: str, solution: sf.Solution, folder: Path) -> Iterator[Row]:
         with theirs.open("rb+") as file:
             os.fsync(file.fileno())
 
-    names = (folder / f"{number}.nc" for number in itertools.count())
+    def anew(path: Path) -> Path:
+        path.unlink(missing_ok=True)
+        return path
+
     times = race(
         {
-            "ours": lambda: solution.save(next(names)),
-            "xarray": lambda: dataset.to_netcdf(next(names), engine="h5netcdf"),
+            "ours": lambda: solution.save(anew(ours)),
+            "xarray": lambda: dataset.to_netcdf(anew(theirs), engine="h5netcdf"),
         }
     )
     yield Row(f"save {work}", "xarray", times["ours"], times["xarray"], 0.67)
-    for file in folder.glob("[0-9]*.nc"):
-        file.unlink()
     times = race({"ours": lambda: solution.save(ours), "xarray": synced})
     yield Row(f"replace {work}", "xarray, then fsync", times["ours"], times["xarray"], 0.67)
     times = race(

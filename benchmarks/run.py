@@ -3,15 +3,16 @@
 import sys
 
 import circle
+import files
+import filtering
 import network_variants
 import networks
+import sweeps
 from timing import HEADER
 
 if __name__ == "__main__":
-    benchmarks = {
-        benchmark.__name__: benchmark
-        for benchmark in circle.BENCHMARKS + networks.BENCHMARKS + network_variants.BENCHMARKS
-    }
+    modules = circle, networks, network_variants, files, filtering, sweeps
+    benchmarks = {job.__name__: job for module in modules for job in module.BENCHMARKS}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(benchmarks)}")
     print(HEADER)

@@ -19,6 +19,7 @@ from .network_flow import NetworkFlow
 from .solution import Solution
 from .solving import resume, solve
 from .storage.loading import load
+from .sweeping import sweep
 
 __all__ = [
     "Activation",
@@ -53,4 +54,5 @@ __all__ = [
     "plot",
     "resume",
     "solve",
+    "sweep",
 ]

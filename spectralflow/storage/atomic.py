@@ -4,11 +4,10 @@ import io
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    import xarray
+from typing import Any
 
 PathLike = str | os.PathLike[str]
 
@@ -41,8 +40,9 @@ class _Draft(io.FileIO):
             return 0
 
 
-def write_netcdf(dataset: "xarray.Dataset", path: Path) -> None:
-    """Write a temporary file, which becomes `path` only once it is whole."""
+@contextmanager
+def replacing(path: Path) -> Iterator[io.FileIO]:
+    """A temporary file to write, which becomes `path` only once it is whole."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not path.is_file():
@@ -51,7 +51,7 @@ def write_netcdf(dataset: "xarray.Dataset", path: Path) -> None:
     try:
         with _Draft(temporary, "x+") as draft:
             try:
-                dataset.to_netcdf(draft, engine="h5netcdf")
+                yield draft
             finally:
                 if draft.failure:
                     raise OSError(draft.failure.errno, draft.failure.strerror, str(path))

@@ -9,7 +9,7 @@ from ..checks import require_memory
 from ..methods import Method
 from ..solution import Checkpoint, Solution
 from ..system import Flow
-from .atomic import write_netcdf
+from .atomic import replacing
 from .dataset import read_states, to_dataset
 from .settings import decode, encode
 
@@ -30,7 +30,8 @@ def write(solution: Solution, path: Path) -> None:
     )
     stats = json.dumps(solution.stats, default=str)
     dataset.attrs |= {"spectralflow_format": FORMAT, "settings": text, "stats": stats}
-    write_netcdf(dataset, path)
+    with replacing(path) as draft:
+        dataset.to_netcdf(draft, engine="h5netcdf")
 
 
 def read(path: Path) -> Solution:
