@@ -114,6 +114,7 @@ class _Plateau:
 
 class _MeanFieldNetwork(BaseEstimator):  # type: ignore[misc]
     solution_: Solution
+    _strongest_decay = 1.0  # in units of chance correlation; about 0.5 erases a fit to noise
 
     def __init__(
         self,
@@ -186,12 +187,18 @@ class _MeanFieldNetwork(BaseEstimator):  # type: ignore[misc]
             return number("weight_decay", self.weight_decay, at_least=0)
         features = np.count_nonzero(x.any(axis=0))  # constant ones are 0 by now
         chance = math.sqrt(labels.var(axis=0).mean() * features / len(x))
-        return 0.15 * chance * unexplained / (1.15 - unexplained)
+        return chance * min(0.15 * unexplained / (1.15 - unexplained), self._strongest_decay)
 
     def _unexplained(self, state: NetworkState, data: Data, labels: Array) -> float:
-        """The share of the variance of `labels` that the state misses on `data`."""
-        missed = np.mean((self._expected_labels(state.function(data.x)) - data.y) ** 2)
-        variance = max(labels.var(axis=0).mean(), np.mean((data.y - labels.mean(axis=0)) ** 2))
+        """The share of the variance of `labels` that the state misses on `data`.
+
+        Predictions are first shrunk to fit, so that overconfidence does not pass for noise.
+        """
+        mean = labels.mean(axis=0)
+        predicted, actual = self._expected_labels(state.function(data.x)) - mean, data.y - mean
+        trust = np.clip(np.sum(predicted * actual) / (np.sum(predicted**2) + 1e-30), 0, 1)
+        missed = np.mean((trust * predicted - actual) ** 2)
+        variance = max(labels.var(axis=0).mean(), np.mean(actual**2))
         return float(missed / variance) if missed < variance else 1.0
 
     def _train(self, x: Array, labels: Array, loss: str) -> None:
@@ -239,8 +246,12 @@ class _MeanFieldNetwork(BaseEstimator):  # type: ignore[misc]
             )
 
         state, data, steps = plateau.best, Data(x, labels, loss=loss), pilot.stats["steps"]
+        # An overconfident classifier's best state is its start, though its last has the signal.
         # An outlier among the labels may be on either side of the split.
-        unexplained = max(self._unexplained(state, part, labels) for part in (test, data))
+        unexplained = min(
+            max(self._unexplained(candidate, part, labels) for part in (test, data))
+            for candidate in (state, pilot[-1])
+        )
         decay = self._decay(x, labels, unexplained)
         for rate_share, step_share in _ANNEALING:
             flow = NetworkFlow(model, data, initial=state, rates=rates, weight_decay=decay)
@@ -297,6 +308,8 @@ class MeanFieldClassifier(ClassifierMixin, _MeanFieldNetwork):  # type: ignore[m
     `intercept_` in place of the scaling of y. `decision_function(X)` is
     `intercept_ + solution_[-1].function(scale_inputs(X))`.
     """
+
+    _strongest_decay = 0.3  # a faint fit still ranks the classes, and an erased one does not
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Train on X, (n, d), and n labels of two or more classes."""

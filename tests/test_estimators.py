@@ -98,7 +98,7 @@ def test_a_feature_that_was_constant_is_ignored():
 
 
 def test_constant_data_give_the_mean():
-    for seed in range(20):  # from a random start, Adam diverges on about one in three
+    for seed in range(20):  # from a random start, Adam diverges on some of these
         model = fitted(X[:10], np.full(10, 0.1), random_state=seed)
         np.testing.assert_allclose(model.predict(X_NEW), 0.1)
     np.testing.assert_allclose(fitted(x=0 * X).predict(X_NEW), Y.mean(), atol=0.1)
@@ -131,6 +131,12 @@ def test_uninformative_features_give_the_classes_their_shares(shares):
     labels = np.repeat(np.arange(len(shares)), np.round(200 * np.array(shares)).astype(int))
     probabilities = MeanFieldClassifier(random_state=0).fit(x, labels).predict_proba(x_new)
     np.testing.assert_allclose(probabilities.mean(axis=0), shares, atol=0.03)
+
+
+def test_a_weak_signal_among_many_features_is_not_decayed_away():
+    x, labels = datasets.make_classification(2000, 500, n_informative=10, random_state=1)
+    model = MeanFieldClassifier(random_state=0).fit(x[:1000], labels[:1000])
+    assert model.score(x[1000:], labels[1000:]) > 0.65
 
 
 def test_a_rare_class_is_found():
