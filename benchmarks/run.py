@@ -3,6 +3,7 @@
 import sys
 
 import circle
+import estimators
 import files
 import filtering
 import network_variants
@@ -11,7 +12,7 @@ import sweeps
 from timing import HEADER
 
 if __name__ == "__main__":
-    modules = circle, networks, network_variants, files, filtering, sweeps
+    modules = circle, networks, network_variants, files, filtering, sweeps, estimators
     benchmarks = {job.__name__: job for module in modules for job in module.BENCHMARKS}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(benchmarks)}")
