@@ -28,7 +28,7 @@ class Journal:
 
 
 class Run:
-    """Carries on from `start` to its `t_end`, adding to the states of an `earlier` solution."""
+    """Carries on from `start`, adding to the states of an `earlier` solution."""
 
     def __init__(
         self,
@@ -47,12 +47,13 @@ class Run:
         self._journal, self._written = journal, -math.inf
 
     def finish(self, show_progress: bool | None) -> Solution:
-        progress = Progress(self._start.t_end, show_progress)
+        progress = Progress(self._integrator.t_end, show_progress)
         try:
             self._record_if_due()
             stopped = None if self._advance(progress) else "callback"
+            solution = self._stopped(stopped) if stopped else self._solution(None)
             self._record(stopped)
-            return self._stopped(stopped) if stopped else self._solution(None)
+            return solution
         except Exception as error:  # a user's function may fail part-way too
             error.solution = self._solution("failure")  # type: ignore[attr-defined]
             if self._written > -math.inf:
@@ -61,7 +62,7 @@ class Run:
             raise
         except KeyboardInterrupt:
             with suppress(Exception):  # the part done must still reach the user
-                self._record("interrupt")
+                self._record("interrupt")  # with no state for this time, like the unbroken run
             solution = self._stopped("interrupt")
             interrupted = Interrupted(
                 f"stopped at t = {self._reached:.6g}. The part done is this exception's "
@@ -74,20 +75,20 @@ class Run:
 
     def _advance(self, progress: Progress) -> bool:
         """Save each pending time, and go on to the end. False if the callback stops the run."""
-        for t in self._start.pending.tolist():
+        t_end, pending = self._integrator.t_end, self._start.pending
+        for t in pending[pending <= t_end * (1 + SAME_TIME)].tolist():
             if not self._go_to(t, progress):
                 return False
             self._states.append(state := self._integrator.read(self._latest, t))
             if self._callback is not None and self._callback(state):
                 return False
-        return self._reached >= self._start.t_end or self._go_to(self._start.t_end, progress)
+        return self._reached >= t_end or self._go_to(t_end, progress)
 
     def _record_if_due(self) -> None:
         if self._journal and time.perf_counter() - self._written >= self._journal.every:
             self._record("checkpoint")
 
     def _record(self, stopped: str | None) -> None:
-        """The file gets no state for a stopping time, so that it resumes to the unbroken run."""
         if self._journal:
             self._solution(stopped, self._journal.every).save(self._journal.path)
             self._written = time.perf_counter()

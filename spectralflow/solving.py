@@ -139,6 +139,9 @@ def resume(
         raise ValueError("a slice, or a run that ended before its first step, cannot be resumed")
     for function in user_functions(solution.flow):
         function.require()
+    was_finished = t_end is None and solution.stats["stopped"] == "callback"
+    if was_finished and callable(callback) and callback(solution[-1]):
+        return solution
     t_end = start.t_end if t_end is None else number("t_end", t_end, at_least=start.reached)
     times = _further_times(start, t_end) if save_at is None else _given_times(save_at, t_end)
     times = times[matching(times, solution.t) < 0]
@@ -155,7 +158,7 @@ def resume(
     integrator = Integrator(
         solution.flow, solution.method, start.stepping, t_end, start.cursor.level
     )
-    start = dataclasses.replace(start, t_end=t_end, pending=times)
+    start = dataclasses.replace(start, t_end=max(t_end, start.t_end), pending=times)
     return Run(integrator, start, callback, journal, solution).finish(progress)
 
 
@@ -175,8 +178,8 @@ def _further_times(start: Checkpoint, t_end: float) -> Array:
     if t_end == start.t_end:
         return start.pending
     usual = _default_times(t_end, start.cursor)
-    planned = start.pending[start.pending < t_end * (1 - SAME_TIME)]
-    return np.concatenate([planned, usual[(usual > start.t_end) | (usual == t_end)]])
+    added = usual[(usual > start.t_end) | (usual == t_end)]
+    return np.union1d(start.pending, added[matching(added, start.pending) < 0])
 
 
 def _stepping(
@@ -201,7 +204,7 @@ def _stepping(
         raise ValueError(f"dtype must be float64 or float32, not {precision}")
     usual_rtol, usual_atol, least_rtol = _TOLERANCES[precision]
     return Stepping(
-        stepper,
+        str(stepper),
         None if dt is None else number("dt", dt, above=0),
         usual_rtol if rtol is None else number("rtol", rtol, at_least=least_rtol),
         usual_atol if atol is None else number("atol", atol, above=0),

@@ -127,5 +127,5 @@ def spread(
     return [
         result
         for parts in schedule(size, seconds, unit)
-        for result in together(*(functools.partial(task, part) for part in parts))
+        for result in together(*[functools.partial(task, part) for part in parts])
     ]

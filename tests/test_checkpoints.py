@@ -83,23 +83,28 @@ def test_a_flow_that_does_not_match_is_refused(name, flow, cause, path):
         sf.resume(path, 2, flow=flow)
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError, None])
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
 @pytest.mark.parametrize("name", ["refining", "noisy"])
 def test_a_checkpoint_finishes_the_run_however_it_stopped(name, error, path):
     def stop(state):
-        if state.t > 0.4 and error:
+        if state.t > 0.4:
             raise error
-        return state.t > 0.4
 
-    if error:
-        with pytest.raises(error):
-            run(name, checkpoint=path, callback=stop)
-    else:
+    with pytest.raises(error):
         run(name, checkpoint=path, callback=stop)
     assert sf.load(path).t.tolist() == TIMES[:2]
     assert_same(sf.resume(path), run(name))
     assert_same(sf.load(path), run(name))
     assert_same(sf.resume(path), run(name))
+
+
+def test_the_checkpoint_of_a_run_that_a_callback_ended_is_its_result(path):
+    def stop(state):
+        return state.t > 0.42
+
+    ended = run("spectral", checkpoint=path, callback=stop, stepper=np.str_("rk4"))
+    assert_same(sf.load(path), ended)
+    assert_same(sf.resume(path, callback=stop), ended)
 
 
 def test_which_files_a_resume_writes(path):
@@ -125,7 +130,8 @@ def test_a_checkpoint_that_cannot_be_written_fails_at_the_start(path):
 
 def test_a_later_end_keeps_the_planned_times():
     stopped = run("spectral", callback=lambda state: state.t == 0.31)
-    assert sf.resume(stopped, 1).t.tolist() == [0, 0.31, 0.7, 1]
+    assert (paused := sf.resume(stopped, 0.5)).t.tolist() == [0, 0.31, 0.5]
+    assert sf.resume(paused).t.tolist() == [0, 0.31, 0.5, 0.7, 1.3]
     times = sf.resume(stopped, 10).t
     assert (times[:4].tolist(), times[-1], len(times)) == (TIMES, 10, 13)
 

@@ -167,6 +167,20 @@ def test_the_targets_frequencies_are_found_on_any_points(x):
     assert_allclose(spectrum(fit(x, noisy, 0)).k, [1, 3, 5], atol=0.1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trend_or_sampling_noise_is_not_taken_for_frequencies(seed):
+    rng = np.random.default_rng(seed)
+    even, uneven, z = np.linspace(-1, 1, 200), rng.uniform(-1, 1, 200), rng.normal(size=(1000, 10))
+    for x, y in (even, np.exp(even)), (uneven, np.exp(uneven)), (z, z[:, 0]):
+        assert len(spectrum(fit(x, y, 0)).k) == 1
+    assert len(spectrum(fit(even, np.exp(-200 * even**2), 0)).k) >= 4
+
+
+def test_a_frequency_that_converged_before_the_first_save_is_ranked():
+    errors = spectrum(sf.solve(narrow_flow(), sf.Spectral(), 1e4, save_at=[100, 1e3, 1e4]))
+    assert "did not come first: k = 5 converged by t = 100" in errors.verdict
+
+
 def test_one_frequency_does_not_leak_into_another():
     x = RANDOM.uniform(0, 7, 40)
     start = {"a": [1], "b": [[1]], "bias": [-np.pi / 2]}  # f = sin x

@@ -149,6 +149,7 @@ def test_ragged_results_are_aligned_by_label_or_else_by_position():
     assert_array_equal(found.particles[0], [[1, NAN], [NAN, NAN], [3, NAN]])
     assert_array_equal(found.particles[1], [[1, 1], [2, 2], [NAN, NAN]])
     assert found.method.values.tolist() == ["m=1", "m=2"]
+    assert gathered(Run([0.3, 1], 1), Run([0.1 * 3], 1)).sizes["t"] == 2
     assert_array_equal(gathered([1], (2, 3)).value, [[1, NAN], [2, 3]])
     assert_array_equal(gathered({"a": 1}, {"a": None, "b": 2}).a, [1, NAN])
     repeated = gathered(xr.DataArray([5, 6], {"t": [1, 1]}), xr.DataArray([7], {"t": [2]}))
@@ -198,6 +199,7 @@ def test_format_1_is_still_read(tmp_path):
         (lambda: 1 / 0, "ZeroDivisionError: division by zero"),
         (lambda: sys.exit(3), "SystemExit: 3"),
         (lambda: None, "returned None"),
+        (lambda: (0.5, "ok"), "return a dict"),
         (object, "neither numbers nor text"),
         (lambda: [1, 2], "in other cases numeric with dimensions ()"),
         (lambda: "one", "'value' is text"),

@@ -33,13 +33,25 @@ def leading_frequencies(p: Array, y: Array, is_periodic: bool) -> Array:
     some = np.random.default_rng(0).permutation(len(p))[:_FITTED_POINTS]
     if len(lines := _lines(phases[some], y[some], count, is_periodic)):
         return lowest * lines
-    amplitudes = _amplitudes(phases, y, min(count, 2**MOST - 1))
-    octaves = np.split(amplitudes, 2 ** np.arange((len(amplitudes) - 1).bit_length()))[1:]
-    # Scattered points leave a level floor, whose peaks are all the same thing: one stands for it.
-    levels = np.array([np.sqrt(np.mean(octave**2)) for octave in octaves])
-    above = np.flatnonzero(levels > 1.5 * levels[-1]).max(initial=0)
-    peaks = np.array([2**j + octave.argmax() for j, octave in enumerate(octaves[: above + 2])])
-    return np.asarray(lowest * peaks[amplitudes[peaks] >= FAINTEST * amplitudes.max()])
+    return lowest * _octave_peaks(phases, y, min(count, 2**MOST - 1), is_periodic)
+
+
+def _octave_peaks(phases: Array, y: Array, band: int, is_periodic: bool) -> Array:
+    """Only those that are the labels' own: the rest would be ranked by chance.
+
+    Scattered points leave a floor of noise, and a trend leaves a tail from the jump between ends.
+    """
+    amplitudes = _amplitudes(phases, y, band)
+    octaves = np.split(amplitudes, 2 ** np.arange(band.bit_length()))[1:]
+    peaks = np.array([2**j + octave.argmax() for j, octave in enumerate(octaves)])
+    floor = min(float(np.sum(y**2)) / TWO_PI**2, float(np.mean(octaves[-1] ** 2)))
+    chance = floor * (1 + 2 / y.shape[1] ** 0.5) ** 2
+    is_own = amplitudes[peaks] >= max(chance**0.5, FAINTEST * amplitudes.max())
+    if not is_periodic:
+        powers = np.polynomial.legendre.legvander(phases / np.pi - 1, 3)
+        detrended = _amplitudes(phases, y - powers @ np.linalg.lstsq(powers, y)[0], band)
+        is_own[1:] &= (detrended >= amplitudes / 2)[peaks[1:]]
+    return np.asarray(peaks[is_own] if is_own.any() else peaks[:1], dtype=np.float64)
 
 
 def _amplitudes(phases: Array, y: Array, band: int) -> Array:

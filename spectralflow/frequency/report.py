@@ -59,8 +59,8 @@ class FrequencyErrors:
 
     def _ranked(self) -> list[tuple[int, int]]:
         """The pairs (earlier, later) that a saved time separates, the clearest first."""
-        times = self.time_to_converge - self.t[0]
-        saves = np.searchsorted(self.t - self.t[0], times)
+        times = self.time_to_converge
+        saves = np.searchsorted(self.t, times)
         pairs = [
             (i, j)
             for i, j in itertools.permutations(np.flatnonzero(times > 0).tolist(), 2)
@@ -78,9 +78,12 @@ class FrequencyErrors:
     def verdict(self) -> str:
         pairs, times, names = self._ranked(), self.time_to_converge, self.names
         if not pairs:
-            learned = times[times > self.t[0]]
+            learned = times[times > 0]
             if len(learned) < 2:
-                return "Undecided: there are fewer than two frequencies to be learned."
+                return (
+                    "Undecided: fewer than two of these frequencies start above the threshold. "
+                    "Try other k, another direction, or the other method."
+                )
             if np.isinf(learned).all():
                 return f"Undecided: no error has fallen below {self.threshold:g}. Run for longer."
             return "Undecided: they converged together, as far as the saved times show."
@@ -89,7 +92,8 @@ class FrequencyErrors:
         later = f"at t = {times[j]:.3g}" if times[j] < np.inf else f"not by t = {self.t[-1]:.3g}"
         return (
             f"Low frequencies {'did not come' if inverted else 'came'} first: {names[i]} "
-            f"converged at t = {times[i]:.3g}, and {names[j]} {later}."
+            f"converged {'by' if times[i] == self.t[0] else 'at'} t = {times[i]:.3g}, and "
+            f"{names[j]} {later}."
         )
 
     def to_xarray(self) -> "xarray.Dataset":

@@ -6,6 +6,7 @@ without their code.
 
 import dis
 import functools
+import gc
 import hashlib
 import site
 import sys
@@ -79,7 +80,8 @@ def _object_parts(value: Any) -> list[Any]:
     if hasattr(value, "__wrapped__"):  # Numba's and functools' wrappers hold caches
         return [value.__wrapped__]
     if isinstance(value, np.ufunc):
-        return [value.__name__]
+        wrapped = [part for part in gc.get_referents(value) if isinstance(part, FunctionType)]
+        return [value.__name__, wrapped]  # from np.frompyfunc
     if isinstance(reduced := value.__reduce_ex__(4), str):
         return [getattr(value, "__module__", None), reduced]
     parts = [list(part) if isinstance(part, Iterator) else part for part in reduced]

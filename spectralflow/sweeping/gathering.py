@@ -52,7 +52,13 @@ def _common_index(dim: str, column: Column, users: set[int]) -> NDArray[Any] | N
         return None
     if all(np.array_equal(index, indexes[0]) for index in indexes):
         return indexes[0]
-    return np.unique(np.concatenate(indexes))
+    labels = np.unique(np.concatenate(indexes))
+    if labels.dtype.kind != "f":
+        return labels
+    # Labels that differ by rounding, such as 0.1 * 3 and 0.3, are kept as the greatest of them.
+    merged = labels[np.append(~np.isclose(labels[:-1], labels[1:], rtol=1e-12, atol=0), True)]
+    are_apart = all(len(set(merged.searchsorted(index))) == len(index) for index in indexes)
+    return merged if are_apart else labels
 
 
 def _stack(

@@ -39,6 +39,8 @@ def as_result(returned: Any) -> Result:
     if _is_xarray(returned, "DataArray"):
         is_named = returned.name is not None and returned.name not in returned.coords
         returned = {str(returned.name) if is_named else "value": returned}
+    if isinstance(returned, tuple) and len({_kind(item) for item in returned}) > 1:
+        raise TypeError("the function returned a tuple of unlike things; return a dict of them")
     if not isinstance(returned, Mapping):
         returned = {"value": returned}
     if not all(isinstance(name, str) for name in returned):
@@ -53,6 +55,10 @@ def as_result(returned: Any) -> Result:
             dims = tuple(f"{name}_axis{axis}" for axis in range(values.ndim))
             result[name] = Variable(dims, values, {})
     return result
+
+
+def _kind(item: Any) -> tuple[bool, tuple[int, ...]]:
+    return isinstance(item, str), getattr(item, "shape", ())
 
 
 def _is_xarray(item: object, kind: str) -> bool:
@@ -83,6 +89,6 @@ def _array(name: str, item: Any) -> NDArray[Any]:
     if values.dtype.kind not in "biufcU":
         raise TypeError(
             f"{name!r} in the result is a {type(item).__name__} that is neither numbers nor text. "
-            "Return a number, an array, a dict of those, or an object with to_xarray()"
+            "Return a number, an array, a dict of those, or by itself an object with to_xarray()"
         )
     return values.astype(values.dtype.newbyteorder("="), copy=False)
