@@ -7,9 +7,10 @@ from . import frequency, plot
 from .activations import Activation, SmoothedReLU
 from .comparison import Comparison, compare
 from .data import Data, Samples, Stream
-from .domains import Torus
+from .domains import Euclidean, Torus
 from .errors import Interrupted, SolveError
-from .interactions import Feature, GaussianFeature, GaussianKernel, Kernel, RidgeFeature
+from .features import Feature, GaussianFeature, RidgeFeature
+from .interactions import EnergyKernel, GaussianKernel, Kernel
 from .kernel_flow import KernelFlow
 from .losses import Loss
 from .methods import Particles, SmoothedParticles, Spectral
@@ -25,6 +26,8 @@ __all__ = [
     "Activation",
     "Comparison",
     "Data",
+    "EnergyKernel",
+    "Euclidean",
     "Feature",
     "GaussianFeature",
     "GaussianKernel",

@@ -12,6 +12,11 @@ Array = NDArray[np.float64]
 ComplexArray = NDArray[np.complex128]
 FloatArray = NDArray[Any]  # float64 or float32
 
+# From values at u = 0, 1/3, 2/3 and 1 to the coefficients of 1, u, u² and u³.
+CUBIC_THROUGH_FOUR_POINTS = np.array(
+    [[1, -5.5, 9, -4.5], [0, 9, -22.5, 13.5], [0, -4.5, 18, -13.5], [0, 1, -4.5, 4.5]]
+)
+
 
 def round_up(count: int, unit: int) -> int:
     return -(-count // unit) * unit

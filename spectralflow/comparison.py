@@ -11,19 +11,26 @@ from .system import State
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """At each time `t`: the root-mean-square gap between the functions, and W₂ on the circle.
+    """Three distances at each time `t`. Those that do not apply are NaN, and are not printed.
 
-    Networks are compared on the inputs of the first one's risk, and their W₂ is NaN.
+    `function` is the root-mean-square gap between the functions: over a torus, at both clouds'
+    particles in space, or on the inputs of the first network's risk. `wasserstein` is W₂, in one
+    dimension. `marginals` is the root of the sum over the axes of the marginals' W₂², which is at
+    most W₂, and equal to it for product measures.
     """
 
     t: Array
     function: Array
     wasserstein: Array
+    marginals: Array
 
     def __repr__(self) -> str:
-        rows = zip(self.t, self.function, self.wasserstein, strict=True)
-        header = f"{'t':>10}  {'function':>10}  {'wasserstein':>11}"
-        return "\n".join([header, *(f"{t:10.6g}  {gap:10.3e}  {w:11.3e}" for t, gap, w in rows)])
+        names = ["function", "wasserstein", "marginals"]
+        names = [name for name in names if np.isfinite(getattr(self, name)).any()][:2]
+        lines = [f"{'t':>10}" + "".join(f"{name:>13}" for name in names)]
+        for t, *row in zip(self.t, *(getattr(self, name) for name in names), strict=True):
+            lines.append(f"{t:10.6g}" + "".join(f"{value:13.3e}" for value in row))
+        return "\n".join(lines)
 
 
 def compare(first: Solution | State, second: Solution | State) -> Comparison:
@@ -45,7 +52,8 @@ def compare(first: Solution | State, second: Solution | State) -> Comparison:
         raise ValueError("the solutions share no saved time; solve both with the same save_at")
     if type(pairs[0][0]) is not type(pairs[0][1]):
         raise TypeError(
-            "a network and a kernel flow cannot be compared; evaluate `function` on both"
+            "a network, a flow on a torus and one in space cannot be compared with each other; "
+            "evaluate `function` on both"
         )
     columns = np.array([(state.t, *state._distances(other)) for state, other in pairs]).T
     return Comparison(*columns)

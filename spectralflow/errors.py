@@ -16,3 +16,7 @@ class Interrupted(KeyboardInterrupt):
     """Ctrl-C stopped a run. `solution` holds the part done, which `resume` can continue."""
 
     solution: "Solution"
+
+
+class Undefined(ValueError, AttributeError):
+    """A member that this kind of state lacks, such as the density of point particles."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from spectralflow_kernels import runge_kutta as rk
+from spectralflow_kernels.exponential import PHI_ROWS
 
 from .arrays import Array, aligned_zeros
 from .errors import SolveError
@@ -28,7 +29,7 @@ class Cursor(Storable):
 
     rows: Array  # the state and its slope
     clock: Array  # indexed by the names in `runge_kutta`
-    level: int  # refinements so far
+    level: int  # of refinement
 
     @property
     def t(self) -> float:
@@ -87,7 +88,14 @@ class Integrator:
             system.energy_slack(stepping),
             system.tail_limit,
             system.tail_per_step,
+            float(self.scheme.order),
+            float(system.greatest_error),
+            float(system.noise),
         )
+        self._linear, self._phis = system.linear, None
+        if self.scheme.is_exponential:
+            self._linear = np.zeros_like(system.start) if system.linear is None else system.linear
+            self._phis = aligned_zeros(PHI_ROWS, system.start.size)
         self._work = aligned_zeros(
             len(self.scheme.tableau) + 3, system.start.size, dtype=system.start.dtype
         )
@@ -109,9 +117,11 @@ class Integrator:
         probe[rk.STEPS] = clock[rk.STEPS] - 1
         probe[rk.LOWEST_ENERGY], probe[rk.PEAK_TAIL] = sys.float_info.max, clock[rk.PEAK_TAIL]
         anything = rk.Control(False, 0.0, 0.0, rk.Slack(0.0), math.inf, 0.0)
-        status = _take_steps(dynamics, *SCHEMES["euler"], anything, work, probe, 0.0, False, 1)
+        linear = None if self.scheme.is_exponential else self._linear
+        euler = *SCHEMES["euler"][:2], anything, linear, None
+        status = _take_steps(dynamics, *euler, work, probe, 0.0, False, 1)
         if status != rk.PAUSED or not np.isfinite(work[1]).all():
-            raise SolveError("The velocity or the energy overflows. Rescale the flow.")
+            raise SolveError("The velocity or the energy is not finite. Rescale the flow.")
         probe[: rk.FIRST_ENERGY] = clock[: rk.FIRST_ENERGY]
         probe[rk.FIRST_ENERGY] = probe[rk.LOWEST_ENERGY]
         return Cursor(work[:2].copy(), probe, self._level)
@@ -120,6 +130,16 @@ class Integrator:
         """The same point, with its slope computed afresh."""
         self.system(cursor)
         return self._cursor_at(cursor.rows[0], cursor.clock)
+
+    def speed(self, cursor: Cursor) -> float:
+        system, (y, slope) = self.system(cursor), cursor.rows
+        is_apart = self.scheme.is_exponential and system.linear is not None
+        return system.speed(y, slope + system.linear * y if is_apart else slope)
+
+    def check_descent(self, cursor: Cursor, earlier: State, state: State) -> None:
+        """For an energy that the steps do not check."""
+        if state.energy > earlier.energy + (self.system(cursor).saved_slack or 0.0):
+            raise self._failure(rk.UNSTABLE, cursor)
 
     def begin(self) -> Cursor:
         cursor = self._cursor_at(self._system.start, np.zeros(rk.PEAK_TAIL + 1))
@@ -163,9 +183,8 @@ class Integrator:
         dynamics, work, clock = self._system.dynamics, self._work, cursor.clock.copy()
         work[:2] = cursor.rows
         started = time.perf_counter()
-        status = _take_steps(
-            dynamics, *self.scheme, self._control, work, clock, until, land, attempts
-        )
+        scheme = *self.scheme[:2], self._control, self._linear, self._phis
+        status = _take_steps(dynamics, *scheme, work, clock, until, land, attempts)
         if status == rk.PAUSED:
             fitting = attempts * _BURST_SECONDS / (time.perf_counter() - started + 1e-9)
             self._burst = max(1, int(min(fitting, 64 * self._burst)))
@@ -177,12 +196,12 @@ class Integrator:
 
     def _refined(self, cursor: Cursor) -> Cursor:
         try:
-            y = self._system.refine(cursor.rows[0])
+            y, level = self._system.refine(cursor.rows[0])
         except SolveError as error:
             dt = self.stepping.dt
             hint = f" An unstable step does this too: try a dt below {dt:g}, or none." if dt else ""
             raise SolveError(f"At t = {cursor.t:.6g} {error}{hint}") from None
-        self._load(cursor.level + 1)
+        self._load(level)
         return self._cursor_at(y, cursor.clock)
 
     def _check_pace(self, mark: Cursor, cursor: Cursor) -> None:
@@ -207,6 +226,6 @@ class Integrator:
             remedy = f"dt={dt:g} is too large: give a smaller one"
             remedy += f", such as dt={safe_step:.1g}." if safe_step and safe_step < dt else "."
         return SolveError(
-            f"The run became unstable after t = {cursor.t:.6g}: the energy rose by more than "
-            f"the flow allows. {remedy}"
+            f"The run became unstable after t = {cursor.t:.6g}: a step overshot, or the energy "
+            f"rose by more than the flow allows. {remedy}"
         )

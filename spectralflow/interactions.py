@@ -1,4 +1,4 @@
-"""Interaction kernels K, and the features φ that give rise to them."""
+"""Interaction kernels K."""
 
 import math
 import numbers
@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from .activations import ACTIVATIONS, Activation, CompiledActivation, as_activation
 from .arrays import Array
 from .checks import UserFunction, number
-from .circle import sampling
-from .circle.functions import MAX_WAVENUMBER, TWO_PI, PeriodicFunction, gaussian_decay
-from .circle.relu import relu_feature
+from .domains import Torus, product_points
+from .euclidean.profiles import DistanceProfile, GaussianProfile, Profile, TableProfile
 from .storable import Storable
+from .torus import sampling, spectra
+from .torus.functions import WIDEST, PeriodicFunction, gaussian_decay
+from .torus.measures import nothing
+
+OnTorus = tuple[PeriodicFunction, PeriodicFunction | None]
+InSpace = list[tuple[float, Profile]]
 
 
 class Kernel(Storable, ABC):
@@ -25,20 +29,38 @@ class Kernel(Storable, ABC):
 
     @staticmethod
     def from_displacement(function: Callable[..., Any]) -> "Kernel":
-        """The kernel K(d), where `function` gets an array of displacements in [−π, π]."""
+        """The kernel K(d) on a torus, where `function` gets displacements within half a period."""
         return _DisplacementKernel(UserFunction("the kernel", function))
 
     @staticmethod
     def from_multiplier(function: Callable[..., Any]) -> "Kernel":
-        """The kernel for which K∗ multiplies exp(±ikw) by `function(k)`, for k = 0, 1, 2, ….
+        """The kernel on a torus for which K∗ multiplies exp(ik·w) by `function(k)`.
 
-        The value at k = 0 moves nothing, and counts as 0 if it is not finite, as for 1/k.
+        k is 2π/length times whole numbers: (n,) and at least 0 in one dimension, or else (n, dim).
+        The value at k = 0 moves nothing, and counts as 0 if it is not finite, as for 1/k².
         """
         return _MultiplierKernel(UserFunction("the multiplier", function))
 
+    @staticmethod
+    def radial(function: Callable[..., Any], derivative: Callable[..., Any]) -> "Kernel":
+        """The kernel K(r) of the distance, which on a torus is that to the nearest image.
+
+        In space K may be singular at r = 0, where it then counts as 0.
+        """
+        return _RadialKernel(
+            UserFunction("the kernel", function),
+            UserFunction("the kernel's derivative", derivative),
+        )
+
     @abstractmethod
-    def on_circle(self) -> tuple[PeriodicFunction, PeriodicFunction | None]:
+    def on_torus(self, domain: Torus) -> OnTorus:
         """K and, if it has one, its feature φ, as functions of the displacement."""
+
+    def in_space(self) -> InSpace:
+        """K as a weighted sum of functions of the distance."""
+        raise ValueError(
+            f"{self!r} is for a Torus; in space use GaussianKernel, EnergyKernel or Kernel.radial"
+        )
 
     def _terms(self) -> list[tuple[float, "Kernel"]]:
         return [(1.0, self)]
@@ -80,12 +102,15 @@ class KernelSum(Kernel):
     def _settings(self) -> dict[str, Any]:
         return {"terms": [list(term) for term in self._weighted]}
 
-    def on_circle(self) -> tuple[PeriodicFunction, None]:
-        terms = [(weight, term.on_circle()[0]) for weight, term in self._weighted]
-        return PeriodicFunction.combine(terms), None
+    def on_torus(self, domain: Torus) -> OnTorus:
+        terms = [(weight, term.on_torus(domain)[0]) for weight, term in self._weighted if weight]
+        return PeriodicFunction.combine(terms or [(0.0, nothing(domain.dim))]), None
+
+    def in_space(self) -> InSpace:
+        return [(a * b, part) for a, term in self._weighted if a for b, part in term.in_space()]
 
     def __repr__(self) -> str:
-        return " + ".join(f"{weight:g} * {term!r}" for weight, term in self._weighted)
+        return " + ".join(f"{weight:g} * {term!r}" for weight, term in self._weighted) or "None"
 
 
 class SampledKernel(Kernel):
@@ -97,9 +122,30 @@ class SampledKernel(Kernel):
     def __init__(self, description: str, profile: PeriodicFunction, is_feature: bool) -> None:
         self._description, self._profile, self._is_feature = description, profile, is_feature
 
-    def on_circle(self) -> tuple[PeriodicFunction, PeriodicFunction | None]:
+    def on_torus(self, domain: Torus) -> OnTorus:
         profile = self._profile
+        if profile.dim != domain.dim:
+            raise ValueError(f"{self!r} was loaded as samples on another domain; state it again")
         return (profile.autocorrelation, profile) if self._is_feature else (profile, None)
+
+    def __repr__(self) -> str:
+        return self._description
+
+
+class SampledRadialKernel(Kernel):
+    """What a flow in space took from a user's kernel."""
+
+    _is_built_in = True
+    _uncompared = ("description",)
+
+    def __init__(self, description: str, profiles: list[list[Any]]) -> None:
+        self._description, self._profiles = description, profiles
+
+    def on_torus(self, domain: Torus) -> OnTorus:
+        raise ValueError(f"{self!r} was loaded as samples on another domain; state it again")
+
+    def in_space(self) -> InSpace:
+        return [(weight, profile) for weight, profile in self._profiles]
 
     def __repr__(self) -> str:
         return self._description
@@ -108,10 +154,9 @@ class SampledKernel(Kernel):
 class _DisplacementKernel(Kernel):
     def __init__(self, function: UserFunction) -> None:
         self._function = function
-        self._profile = sampling.even_function(function)
 
-    def on_circle(self) -> tuple[PeriodicFunction, None]:
-        return self._profile, None
+    def on_torus(self, domain: Torus) -> OnTorus:
+        return sampling.even_function(self._function, domain), None
 
     def __repr__(self) -> str:
         return f"Kernel.from_displacement({self._function!r})"
@@ -120,99 +165,85 @@ class _DisplacementKernel(Kernel):
 class _MultiplierKernel(Kernel):
     def __init__(self, function: UserFunction) -> None:
         self._function = function
-        at_zero = np.nan_to_num(function.unchecked(np.zeros(1)), posinf=0.0, neginf=0.0)
-        multiplier = np.append(at_zero, function(np.arange(1.0, MAX_WAVENUMBER + 1)))
-        self._profile = PeriodicFunction.from_exact(multiplier / TWO_PI)
 
-    def on_circle(self) -> tuple[PeriodicFunction, None]:
-        return self._profile, None
+    def on_torus(self, domain: Torus) -> OnTorus:
+        bands, function = (WIDEST[domain.dim],) * domain.dim, self._function
+        numbers = zip(domain._scales, spectra.wavenumbers(bands), strict=True)
+        k = product_points([scale * line.ravel() for scale, line in numbers])
+        zero = int(np.ravel_multi_index(spectra.centre(bands), spectra.shape_of(bands)))
+        if domain.dim > 1:
+            near = np.random.default_rng(0).integers(1, 6, (200, domain.dim))
+            sampling.require_even(
+                function, near * domain._scales * np.resize([1, -1, 1, 1, -1], near.shape)
+            )
+        at_zero = np.nan_to_num(function.unchecked(k[zero : zero + 1]), posinf=0.0, neginf=0.0)
+        multiplier = np.insert(function(np.delete(k, zero, axis=0)), zero, at_zero)
+        box = multiplier.reshape(spectra.shape_of(bands)) / domain.volume
+        return PeriodicFunction.from_exact(box), None
 
     def __repr__(self) -> str:
         return f"Kernel.from_multiplier({self._function!r})"
 
 
-def _periodic_gaussian(name: str, deviation: float) -> PeriodicFunction:
-    """exp(−d²/2σ²) summed over its periodic images."""
-    decay = gaussian_decay(name, deviation)
-    return PeriodicFunction.from_exact(deviation / math.sqrt(TWO_PI) * decay, smooth=True)
+def _of_distance(function: Callable[[Array], Array], domain: Torus) -> OnTorus:
+    def profile(displacement: Array) -> Array:
+        return function(np.linalg.norm(displacement.reshape(len(displacement), -1), axis=1))
+
+    return sampling.even_function(UserFunction("the kernel", profile), domain), None
+
+
+class _RadialKernel(Kernel):
+    def __init__(self, function: UserFunction, derivative: UserFunction) -> None:
+        self._function, self._derivative = function, derivative
+
+    def on_torus(self, domain: Torus) -> OnTorus:
+        if not np.isfinite(self._function.unchecked(np.zeros(1))).all():
+            raise ValueError("on a torus, give a kernel that is singular at 0 by from_multiplier")
+        return _of_distance(self._function, domain)
+
+    def in_space(self) -> InSpace:
+        return [(1.0, TableProfile.sampled(self._function, self._derivative))]
+
+    def __repr__(self) -> str:
+        return f"Kernel.radial({self._function!r}, {self._derivative!r})"
+
+
+class EnergyKernel(Kernel):
+    """K(d) = −‖d‖, whose risk is half the energy distance. On a torus, d is the shortest."""
+
+    _is_built_in = True
+
+    def on_torus(self, domain: Torus) -> OnTorus:
+        return _of_distance(np.negative, domain)
+
+    def in_space(self) -> InSpace:
+        return [(-1.0, DistanceProfile())]
+
+    def __repr__(self) -> str:
+        return "EnergyKernel()"
+
+
+def periodic_gaussian(name: str, deviation: float, domain: Torus) -> PeriodicFunction:
+    """exp(−‖d‖²/2σ²) summed over its periodic images."""
+    dim, deviations = domain.dim, deviation * domain._scales
+    decay = gaussian_decay(name, deviations, None if dim == 1 else (WIDEST[dim],) * dim)
+    box = np.prod(deviations / math.sqrt(2 * math.pi)) * decay
+    return PeriodicFunction.from_exact(box, smooth=dim == 1 or None)
 
 
 class GaussianKernel(Kernel):
-    """K(d) = exp(−d²/2σ²), summed over its periodic images."""
+    """K(d) = exp(−‖d‖²/2σ²). On a torus it is summed over its periodic images."""
 
     _is_built_in = True
 
     def __init__(self, sigma: float) -> None:
         self.sigma = number("sigma", sigma, above=0)
 
-    def on_circle(self) -> tuple[PeriodicFunction, None]:
-        return _periodic_gaussian("sigma", self.sigma), None
+    def on_torus(self, domain: Torus) -> OnTorus:
+        return periodic_gaussian("sigma", self.sigma, domain), None
+
+    def in_space(self) -> InSpace:
+        return [(1.0, GaussianProfile(self.sigma))]
 
     def __repr__(self) -> str:
         return f"GaussianKernel(sigma={self.sigma:g})"
-
-
-class _FeatureKernel(Kernel):
-    """K(w, w′) = mean over x of φ(x, w)·φ(x, w′). Scaled or added, it is a plain kernel."""
-
-    @abstractmethod
-    def _feature(self) -> PeriodicFunction: ...
-
-    def on_circle(self) -> tuple[PeriodicFunction, PeriodicFunction]:
-        feature = self._feature()
-        return feature.autocorrelation, feature
-
-
-class Feature(_FeatureKernel):
-    """φ(x, w) = function(x − w), where `function` gets an array of displacements in [−π, π]."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = UserFunction("the feature", function)
-        self._profile = sampling.periodic_function(self._function, start=-math.pi)
-
-    def _feature(self) -> PeriodicFunction:
-        return self._profile
-
-    def __repr__(self) -> str:
-        return f"Feature({self._function!r})"
-
-
-class GaussianFeature(_FeatureKernel):
-    """φ(x, w) = exp(−(x − w)²/h²), summed over its periodic images: the paper's (149)."""
-
-    _is_built_in = True
-
-    def __init__(self, h: float) -> None:
-        self.h = number("h", h, above=0)
-
-    def _feature(self) -> PeriodicFunction:
-        return _periodic_gaussian("h", self.h / math.sqrt(2))
-
-    def __repr__(self) -> str:
-        return f"GaussianFeature(h={self.h:g})"
-
-
-class RidgeFeature(_FeatureKernel):
-    """φ(x, w) = σ(cos(w − x)), for any activation of a network, or a NumPy function σ."""
-
-    def __init__(self, activation: str | Activation | Callable[..., Any]) -> None:
-        function = as_activation(activation) if isinstance(activation, str) else activation
-        named = isinstance(function, Activation)
-        self._is_built_in = isinstance(function, CompiledActivation)
-        self._activation = function if self._is_built_in else None
-        self._name = repr(function if named else UserFunction("activation", function))
-
-        def ridge(displacement: Array) -> Any:
-            return function(np.cos(displacement))
-
-        self._profile = (
-            relu_feature()
-            if function is ACTIVATIONS["relu"]
-            else sampling.periodic_function(UserFunction("activation(cos d)", ridge), -math.pi)
-        )
-
-    def _feature(self) -> PeriodicFunction:
-        return self._profile
-
-    def __repr__(self) -> str:
-        return f"RidgeFeature({self._name})"

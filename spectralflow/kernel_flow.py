@@ -1,192 +1,152 @@
-"""The flow ∂ρ/∂t = ∇·(ρ∇K∗(ρ − ρ*))."""
+"""The flow ∂ρ/∂t = ∇·(ρ∇μ) − reaction·μρ − birth_death·(μ − mean μ)ρ."""
 
 import copy
-import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .arrays import Array
-from .checks import UserFunction, number, real_vector, whole_number
-from .circle import sampling
-from .circle.densities import CircleDensity, DensityLike, angles, checked_density
-from .circle.functions import TWO_PI, PeriodicFunction
-from .circle.measures import NOTHING, UNIFORM, Atoms, Measure, convolve, mass, with_mass
-from .circle.particle_system import ParticleSystem
-from .circle.problem import Problem
-from .circle.risks import EmpiricalRisk, PopulationRisk, Risk
-from .circle.spectral_system import SpectralSystem
-from .circle.state import CircleState, at_points, at_wavenumbers
-from .circle.sums import wrap
+from .checks import number, whole_number
 from .data import Data, Samples
-from .domains import Torus
-from .interactions import Kernel, SampledKernel
-from .losses import LOSSES
-from .methods import Method, Spectral
+from .domains import Euclidean, Torus
+from .euclidean.statement import EuclideanStatement
+from .interactions import Kernel, KernelSum
+from .methods import Method, Particles, Spectral
 from .system import Flow, State, Stepping, System
+from .terms import Terms
+from .torus.state import at_wavenumbers
+from .torus.statement import TorusStatement
 
-_PERTURBED_BAND = 16
+Function = Callable[..., Any]
+DensityLike = Function | ArrayLike | Samples | State
 
 
 class KernelFlow(Flow):
-    """The gradient flow ∂ρ/∂t = ∇·(ρ∇K∗(ρ − ρ*)) of a probability density on the circle.
+    """The gradient flow ∂ρ/∂t = ∇·(ρ∇μ), with μ = K∗(ρ − ρ*) + potential + diffusion·log ρ.
 
     Args:
-        kernel: A feature such as `GaussianFeature(h)`, or any other `Kernel`.
-        target: ρ*, as a NumPy function on [0, 2π], its values at 2πj/n, `Samples`, or a state
-            such as `solution[-1]`. Or `Data(x, y)`, to descend the empirical risk. None is ρ* = 0.
+        kernel: A feature such as `GaussianFeature(h)`, any other `Kernel`, or None for K = 0.
+        target: ρ*, as a NumPy function, its values on an even grid, `Samples`, or a state such as
+            `solution[-1]`. Or `Data(x, y)`, to descend the empirical risk. None is ρ* = 0.
         initial: ρ at t = 0, in any of those forms but `Data`. None is the uniform density.
-        domain: `Torus(1)`, the default. It must be given with `Samples`, which then wrap.
+        domain: A `Torus`, by default the circle, or `Euclidean(dim)`, which takes only `Samples`
+            and states. It must be given with `Samples`, which wrap on a torus.
         inputs: The points xᵢ of the empirical kernel (152). The risk is then the mean over them
-            alone, and `test_risk` is that over the circle.
-        reaction: Adds −reaction·ρ·K∗(ρ − ρ*) to ∂ρ/∂t. Mass is then free, and need not be 1.
+            alone, and `test_risk` is that over the torus.
+        potential: A NumPy function. In space it may be a pair (function, gradient), which is
+            quicker than the differences that are taken otherwise.
+        diffusion: The temperature. For particles it is Langevin noise.
+        reaction: Adds −reaction·μρ to ∂ρ/∂t. Mass is then free, and need not be 1.
+        birth_death: Adds −birth_death·(μ − mean μ)·ρ, which keeps the mass.
 
-    Functions are sampled here, once, so later changes to what they refer to have no effect.
+    Points are (n,) in one dimension and (n, dim) otherwise. Functions are sampled here, once, so
+    later changes to what they refer to have no effect; a potential in space is the exception.
     """
 
     def __init__(
         self,
-        kernel: Kernel,
+        kernel: Kernel | None,
         target: DensityLike | Data | None = None,
         initial: DensityLike | None = None,
         *,
-        domain: Torus | None = None,
+        domain: Torus | Euclidean | None = None,
         inputs: ArrayLike | None = None,
+        potential: Function | tuple[Function, Function] | None = None,
+        diffusion: float = 0.0,
         reaction: float = 0.0,
+        birth_death: float = 0.0,
     ) -> None:
-        if not isinstance(kernel, Kernel):
+        if not isinstance(kernel, Kernel | None):
             raise TypeError(
                 "kernel must be a feature or a kernel, such as sf.GaussianFeature(h) or "
                 f"sf.Kernel.from_displacement(function), not {kernel!r}"
             )
-        if domain is not None and not isinstance(domain, Torus):
-            raise TypeError(f"domain must be sf.Torus(1), not {domain!r}")
+        if not isinstance(domain, Torus | Euclidean | None):
+            raise TypeError(f"domain must be sf.Torus(dim) or sf.Euclidean(dim), not {domain!r}")
         if domain is None and (isinstance(target, Samples) or isinstance(initial, Samples)):
-            raise ValueError("Samples need a domain: pass domain=sf.Torus(1) to wrap them mod 2π")
-        self.kernel, self.domain = kernel, domain or Torus(1)
-        self.reaction = number("reaction", reaction, at_least=0)
-
-        profile, feature = kernel.on_circle()
+            raise ValueError(
+                "Samples need a domain: domain=sf.Euclidean(dim), or sf.Torus(dim) to wrap them"
+            )
+        of_state = getattr(initial, "_domain", None) or getattr(target, "_domain", None)
+        self.domain: Torus | Euclidean = domain or of_state or Torus(1)
+        self.kernel = KernelSum([]) if kernel is None else kernel
         self.data = target if isinstance(target, Data) else None
-        self._inputs = None if inputs is None else wrap(real_vector("inputs", inputs))
-        self._target = self._initial = None
-        if target is not None and not isinstance(target, Data):
-            self._target = checked_density("target", target, self.reaction > 0)
-        start = CircleDensity(UNIFORM)
-        if initial is not None:
-            self._initial = start = checked_density("initial", initial, self.reaction > 0)
-        goal = None if self._target is None else self._target.measure
-        population = PopulationRisk(profile, goal or NOTHING)
-        risk: Risk = population
-        if isinstance(target, Data) or inputs is not None:
-            risk = _empirical_risk(feature, self.data or goal, self._inputs)
-        self._problem = Problem(
-            kernel=profile,
-            feature=feature,
-            target=goal,
-            target_values=None if self._target is None else self._target.small_values,
-            initial=start.measure,
-            initial_particles=start.particles,
-            risk=risk,
-            test_risk=None if inputs is None else population,
-            reaction=self.reaction,
-        )
+        self._terms = terms = Terms.checked(diffusion, reaction, birth_death)
+        self.diffusion, self.reaction, self.birth_death = vars(terms).values()
+        given = {"target": target, "initial": initial, "inputs": inputs, "potential": potential}
+        self._statement: TorusStatement | EuclideanStatement
+        if isinstance(self.domain, Torus):
+            self._statement = TorusStatement(self.kernel, self.domain, terms, given)
+        else:
+            self._statement = EuclideanStatement(self.kernel, self.domain, terms, given)
 
     def _settings(self) -> dict[str, Any]:
-        kernel, feature = self.kernel, self._problem.feature
-        if not kernel._is_built_in:
-            profile = feature or self._problem.kernel
-            kernel = SampledKernel(repr(kernel), profile, feature is not None)
-        return {
-            "kernel": kernel,
-            "target": self.data or self._target,
-            "initial": self._initial,
-            "domain": self.domain,
-            "inputs": self._inputs,
-            "reaction": self.reaction,
-        }
+        return {**self._statement.settings, "domain": self.domain, **vars(self._terms)}
 
-    def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:
-        smoothing = getattr(method, "smoothing", None)
-        return CircleState._from_variables(self._problem, smoothing, arrays)
+    def _on_torus(self, what: str) -> TorusStatement:
+        if not isinstance(self._statement, TorusStatement):
+            raise ValueError(f"{what} needs a Torus, and this flow is on {self.domain!r}")
+        return self._statement
+
+    def is_random(self, method: Method) -> bool:
+        return isinstance(method, Particles) and self.diffusion > 0
+
+    def is_stiff(self, method: Method, dt: float | None) -> bool:
+        if not (isinstance(method, Spectral) and self.diffusion and isinstance(self.domain, Torus)):
+            return False
+        if method.modes is None or dt is None:  # the modes or the step may grow
+            return True
+        return dt * self._on_torus("Spectral").fastest_diffusion(method.modes) > 1
 
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
         if stepping.batch or stepping.stepper == "adam" or stepping.dtype != np.float64:
             raise ValueError('batch, stepper="adam" and dtype=float32 are for a NetworkFlow only')
-        if isinstance(method, Spectral):
-            return SpectralSystem(self._problem, method.modes, stepping, level)
-        return ParticleSystem(self._problem, method)
+        return self._statement.discretise(method, stepping, level)
+
+    def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:
+        return self._statement.restore(getattr(method, "smoothing", None), arrays)
 
     def target_function(self, x: ArrayLike) -> Any:
         """f*(x), the function of the target density."""
         if self.data is not None:
             raise ValueError("a Data target is known only at its own points, `flow.data.x`")
-        return at_points("x", x, self._problem.target_function)
+        return self._statement.target_function(x)
 
     def target_density(self, w: ArrayLike) -> Any:
         """ρ*(w)."""
-        if not isinstance(self._problem.target, PeriodicFunction):
-            raise ValueError("this flow's target is not a density")
-        return at_points("w", w, self._problem.target)
+        return self._on_torus("target_density").target_density(w)
 
     def decay_rates(self, k: ArrayLike) -> Any:
-        """λₖ = (k² + reaction)·K̂(k): how a small error in mode k decays about the uniform density.
+        """How fast a small wave on the uniform density decays, if it has k periods in the torus.
 
-        A negative rate means that the mode grows: the uniform density is then unstable.
+        That is (‖2πk/length‖² + reaction + birth_death)·(mass·K̂(k) + diffusion). The target and
+        the potential, which may move the uniform density, play no part.
         """
-        kernel = self._problem.kernel
-        return at_wavenumbers(k, kernel.modes).real * (
-            np.square(np.asarray(k, float)) + self.reaction
-        )
+        statement = self._on_torus("a rate about the uniform density")
+        return at_wavenumbers(statement.problem.domain, k, statement.decay_rates)
+
+    def growth_rates(self, k: ArrayLike) -> Any:
+        """−`decay_rates(k)`. Where any is positive, the uniform density is unstable."""
+        return -self.decay_rates(k)
+
+    def fastest_growth(self) -> tuple[Any, float]:
+        """The wavenumber other than 0 with the greatest growth rate, and that rate."""
+        k, rate = self._on_torus("a rate about the uniform density").fastest_growth()
+        return k[0] if len(k) == 1 else k, rate
 
     def perturbed(self, size: float = 1e-3, *, seed: int = 0) -> "KernelFlow":
         """This flow with its initial density times 1 + noise, to leave an unstable rest.
 
-        The noise has random modes 1 to 16, and its greatest size is `size`.
+        The noise has random low modes, the fastest-growing included. Its greatest size is `size`.
         """
-        initial = self._problem.initial
-        if isinstance(initial, Atoms):
-            raise ValueError("only an initial density can be perturbed; move the points instead")
         if number("size", size, above=0) >= 1:
             raise ValueError(f"size must be below 1 for the density to stay positive, not {size}")
-        rng = np.random.default_rng(whole_number("seed", seed, at_least=0))
-        noise = PeriodicFunction(np.append(0, np.exp(1j * TWO_PI * rng.random(_PERTURBED_BAND))))
-        scale = size / float(np.abs(noise.resolved_values()).max())
-
-        def product(w: Array) -> Array:
-            return initial(w) * (1 + scale * noise(w))
-
-        density = with_mass(
-            sampling.periodic_function(UserFunction("initial", product), 0), mass(initial)
-        )
-        flow = copy.copy(self)
-        flow._initial = CircleDensity(density)
-        flow._problem = dataclasses.replace(self._problem, initial=density, initial_particles=None)
+        flow, seed = copy.copy(self), whole_number("seed", seed, at_least=0)
+        flow._statement = self._on_torus("perturbed").perturbed(float(size), seed)
         return flow
 
     def __repr__(self) -> str:
-        return f"KernelFlow({self.kernel!r})"
-
-
-def _empirical_risk(
-    feature: PeriodicFunction | None, target: Data | Measure | None, inputs: Array | None
-) -> EmpiricalRisk:
-    if feature is None:
-        raise ValueError(
-            "Data and inputs need a feature, such as GaussianFeature(h), RidgeFeature or Feature; "
-            "a plain, scaled or summed kernel has none"
-        )
-    if isinstance(target, Data):
-        if target.loss is not LOSSES["squared"]:
-            raise ValueError(
-                f"a KernelFlow has the squared loss only; for {target.loss!r} use NetworkFlow"
-            )
-        if inputs is not None:
-            raise ValueError("a Data target has its own x; leave inputs out")
-        if target.y.ndim != 1:
-            raise ValueError(f"y must have shape (n,) on the circle, not {target.y.shape}")
-        return EmpiricalRisk(feature, angles("x", target.x), target.y.copy())
-    assert inputs is not None
-    return EmpiricalRisk(feature, inputs, convolve(feature, target or NOTHING)(inputs))
+        options = {"domain": self.domain != Torus(1) and self.domain, **vars(self._terms)}
+        listed = "".join(f", {name}={value!r}" for name, value in options.items() if value)
+        return f"KernelFlow({self.kernel!r}{listed})"

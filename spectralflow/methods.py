@@ -1,6 +1,9 @@
 """Discretisations. A method holds settings only; a flow turns it into a system."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass, field
+
+import numpy as np
 
 from .checks import number, whole_number
 from .storable import Storable
@@ -13,12 +16,15 @@ class Spectral(Storable):
     `modes` counts Fourier components: 101 keeps |k| ≤ 50, and so does 102, whose Nyquist
     component stays 0. The run fails once the spectral tail passes 1e-2 of the mean density.
     Without `modes` the resolution follows from the tolerance and grows as the density sharpens.
+    On a torus it counts along each axis, and may be one number for each.
     """
 
-    modes: int | None = None
+    modes: int | tuple[int, ...] | None = None
 
     def __post_init__(self) -> None:
-        if self.modes is not None:
+        if isinstance(self.modes, Iterable) and np.ndim(self.modes) == 1:
+            self.modes = tuple(whole_number("modes", count, at_least=3) for count in self.modes)
+        elif self.modes is not None:
             self.modes = whole_number("modes", self.modes, at_least=3)
 
 

@@ -73,7 +73,9 @@ class NetworkFlow(Flow):
             sphere=bool(sphere),
         )
         self._law = InitialLaw(self._problem, initial, symmetric)
-        self.is_random = training.is_stream or self._problem.diffusion > 0
+
+    def is_random(self, method: Method) -> bool:
+        return self._problem.objective.is_stream or self._problem.diffusion > 0
 
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
         if not isinstance(method, Particles):

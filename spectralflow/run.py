@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,11 @@ from .solution import SAME_TIME, Checkpoint, Solution
 from .system import State
 
 Callback = Callable[[Any], object]
+
+_FALSE_REST = (
+    "the run ended at rest, but at an unstable state, which it cannot leave by symmetry. "
+    "Solve flow.perturbed(), or move the particles a little, to see where it goes."
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Run:
         start: Checkpoint,
         callback: Callback | None,
         journal: Journal | None,
+        steady: float | None,
         earlier: Solution | None = None,
     ) -> None:
         self._integrator, self._start, self._callback = integrator, start, callback
@@ -45,14 +52,17 @@ class Run:
         self._cursor = self._latest = start.cursor  # the latest point may be a side step
         self._reached = max([start.cursor.t, *(state.t for state in self._states[-1:])])
         self._journal, self._written = journal, -math.inf
+        self._steady, self._is_at_false_rest = steady, False
 
     def finish(self, show_progress: bool | None) -> Solution:
         progress = Progress(self._integrator.t_end, show_progress)
         try:
             self._record_if_due()
-            stopped = None if self._advance(progress) else "callback"
+            stopped = self._advance(progress)
             solution = self._stopped(stopped) if stopped else self._solution(None)
             self._record(stopped)
+            if self._is_at_false_rest:
+                warnings.warn(_FALSE_REST, RuntimeWarning, stacklevel=3)
             return solution
         except Exception as error:  # a user's function may fail part-way too
             error.solution = self._solution("failure")  # type: ignore[attr-defined]
@@ -73,16 +83,34 @@ class Run:
         finally:
             progress.close()
 
-    def _advance(self, progress: Progress) -> bool:
-        """Save each pending time, and go on to the end. False if the callback stops the run."""
+    def _advance(self, progress: Progress) -> str | None:
+        """Save each pending time, and go on to the end, or return why the run stops before it."""
         t_end, pending = self._integrator.t_end, self._start.pending
         for t in pending[pending <= t_end * (1 + SAME_TIME)].tolist():
-            if not self._go_to(t, progress):
-                return False
-            self._states.append(state := self._integrator.read(self._latest, t))
+            if stopped := self._go_to(t, progress):
+                return stopped
+            self._states.append(state := self._checked(self._integrator.read(self._latest, t)))
             if self._callback is not None and self._callback(state):
-                return False
-        return self._reached >= t_end or self._go_to(t_end, progress)
+                return "callback"
+        stopped = None if self._reached >= t_end else self._go_to(t_end, progress)
+        return stopped or ("steady" if self._is_steady() else None)
+
+    def _checked(self, state: State) -> State:
+        integrator, first = self._integrator, self._start.cursor
+        if integrator.system(self._latest).saved_slack is not None:
+            earlier = self._states[-1] if self._states else integrator.read(first, first.t)
+            integrator.check_descent(self._latest, earlier, state)
+        return state
+
+    def _is_steady(self) -> bool:
+        """Stability is tested once for each rest."""
+        integrator, cursor = self._integrator, self._cursor
+        if self._steady is None or integrator.speed(cursor) > self._steady:
+            self._is_at_false_rest = False
+            return False
+        if not self._is_at_false_rest:
+            self._is_at_false_rest = not integrator.system(cursor).is_stable(cursor.rows[0])
+        return not self._is_at_false_rest
 
     def _record_if_due(self) -> None:
         if self._journal and time.perf_counter() - self._written >= self._journal.every:
@@ -93,28 +121,34 @@ class Run:
             self._solution(stopped, self._journal.every).save(self._journal.path)
             self._written = time.perf_counter()
 
-    def _go_to(self, t: float, progress: Progress) -> bool:
-        """Take whole steps, then a side step onto `t`. False if the callback stops the run."""
+    def _go_to(self, t: float, progress: Progress) -> str | None:
+        """Take whole steps, then a side step onto `t`, or return why the run stops before it."""
         while True:
             check = self._next_check()
             for cursor in self._integrator.march(self._cursor, t, last_step=check):
                 self._cursor, self._reached = cursor, max(self._reached, cursor.t)
                 progress.show(cursor.t)
                 self._record_if_due()
-            if self._callback is None or self._cursor.steps < check:
+            if (cursor := self._cursor).steps < check:
                 break
-            state = self._integrator.read(self._cursor, self._cursor.t)
-            if state.t < t * (1 - SAME_TIME) and self._callback(state):
-                return False
+            is_early = cursor.t < t * (1 - SAME_TIME)  # else it is about to see the saved state
+            if (
+                self._callback
+                and is_early
+                and self._callback(self._integrator.read(cursor, cursor.t))
+            ):
+                return "callback"
+            if self._is_steady():
+                return "steady"
         side = self._cursor
         for side in self._integrator.march(self._cursor, t, land=True):
             progress.show(side.t)
         self._latest, self._reached = side, t
-        return True
+        return None
 
     def _next_check(self) -> float:
-        """The next step count at which the callback is due: 16 to each doubling of the count."""
-        if self._callback is None:
+        """The next step count at which a stop is considered: 16 to each doubling of the count."""
+        if self._callback is None and self._steady is None:
             return math.inf
         steps = self._cursor.steps
         spacing = 1 << max(0, steps.bit_length() - 5)
@@ -125,7 +159,7 @@ class Run:
         if not self._states or cursor.t > self._states[-1].t * (1 + SAME_TIME):
             self._states.append(self._integrator.read(cursor, cursor.t))
             self._earlier += 1  # it was not a pending time
-        self._reached = self._states[-1].t
+        self._reached = max(self._reached, self._states[-1].t)
         return self._solution(reason)
 
     def _solution(self, stopped: str | None, every: float | None = None) -> Solution:

@@ -1,4 +1,4 @@
-"""Explicit Runge-Kutta schemes as coefficient tables."""
+"""Runge-Kutta schemes as coefficient tables."""
 
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ class Scheme(NamedTuple):
 
     tableau: Array
     error_weights: Array
+    order: int = 5  # of the error estimate, in the step
+    is_exponential: bool = False  # then the rows are as `combine_exponential` takes them
 
 
 def _scheme(*rows: list[float], error_weights: tuple[float, ...] = ()) -> Scheme:
@@ -41,6 +43,19 @@ SCHEMES = {
             0.0017800110522257773, 0.0008164344596567463, -0.007880878010261994,
             0.1447110071732629, -0.5823571654525552, 0.45808210592918686, -1 / 66,
         ),
+    ),
+    # S. Krogstad's (2005) form of Cox and Matthews's scheme, which has the smaller error. Putting
+    # the new state's slope in place of the last stage's gives a third-order estimate.
+    "etdrk4": Scheme(
+        np.array([
+            [0.5,  0.5, 0, 0,   0, 0, 0,   0, 0, 0,   0, 0, 0],
+            [0.5,  0.5, -1, 0,  0, 1, 0,   0, 0, 0,   0, 0, 0],
+            [1.0,  1, -2, 0,    0, 0, 0,   0, 2, 0,   0, 0, 0],
+            [1.0,  1, -3, 4,    0, 2, -4,  0, 2, -4,  0, -1, 4],
+        ]),
+        np.array([0.0, 0, 0, 1, -1]),
+        order=4,
+        is_exponential=True,
     ),
 }
 # fmt: on

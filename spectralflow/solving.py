@@ -13,7 +13,7 @@ from .arrays import Array
 from .checks import number, real_vector, require_memory, whole_number
 from .errors import Interrupted, SolveError
 from .integrator import Cursor, Integrator
-from .methods import Method
+from .methods import Method, Spectral
 from .run import Callback, Journal, Run
 from .schemes import SCHEMES
 from .solution import SAME_TIME, Checkpoint, Solution, matching
@@ -46,6 +46,7 @@ def solve(
     dtype: DTypeLike = np.float64,
     progress: bool | None = None,
     callback: Callback | None = None,
+    until_steady: bool | float = False,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = _CHECKPOINT_SECONDS,
 ) -> Solution:
@@ -53,8 +54,9 @@ def solve(
 
     Args:
         dt: A fixed step. Without it the steps are chosen by error control.
-        stepper: "rk4", "euler", "tsit5" or, for networks, "adam", whose learning rate is `dt`.
-            "auto" is "euler" with noise or batches, else "rk4" with `dt` and "tsit5" without.
+        stepper: "rk4", "euler", "tsit5", for `Spectral` "etdrk4", or for networks "adam", whose
+            learning rate is `dt`. "auto" is "euler" with noise or batches, "etdrk4" with stiff
+            diffusion, and otherwise "rk4" with `dt` and "tsit5" without.
         save_at: Increasing times to save, which never change the trajectory. By default 0 and
             41 log-spaced times from t_end/10⁴ to `t_end`; down to 5 if they would pass 64 MB.
         batch: The samples in each step's mini-batch. By default all, or 100 from a `Stream`.
@@ -65,6 +67,8 @@ def solve(
         progress: Whether long runs show a bar. By default they do in a terminal or a notebook.
         callback: Called with the state at each saved time, and in between each time the step
             count has grown by about 5 %. A true result stops the run there.
+        until_steady: Stop a kernel flow at a stable steady state, once it moves by less than this
+            in unit time. True means 1e-8. An unstable rest does not stop the run.
         checkpoint: A new file that holds the run so far, for `sf.resume(checkpoint)`. It is
             written at the start, every `checkpoint_every` seconds, and however the run ends.
 
@@ -82,7 +86,7 @@ def solve(
             f"smoothing=h), not {method!r}"
         )
     t_end = number("t_end", t_end, at_least=0)
-    stepping = _stepping(flow, stepper, dt, rtol, atol, batch, dtype)
+    stepping = _stepping(flow, method, stepper, dt, rtol, atol, batch, dtype)
     times = None if save_at is None else _given_times(save_at, t_end)
     journal = _journal(checkpoint, checkpoint_every, None)
     try:
@@ -98,7 +102,8 @@ def solve(
     times = _default_times(t_end, cursor) if times is None else times
     _check_run(cursor, stepping, t_end, times, callback)
     start = Checkpoint(stepping, cursor, 0.0, cursor.digest, t_end, times)
-    return Run(integrator, start, callback, journal).finish(progress)
+    steady = _steady_speed(until_steady, integrator, cursor)
+    return Run(integrator, start, callback, journal, steady).finish(progress)
 
 
 def resume(
@@ -109,6 +114,7 @@ def resume(
     save_at: ArrayLike | None = None,
     progress: bool | None = None,
     callback: Callback | None = None,
+    until_steady: bool | float = False,
     checkpoint: PathLike | Literal[False] | None = None,
     checkpoint_every: float | None = None,
 ) -> Solution:
@@ -139,8 +145,10 @@ def resume(
         raise ValueError("a slice, or a run that ended before its first step, cannot be resumed")
     for function in user_functions(solution.flow):
         function.require()
-    was_finished = t_end is None and solution.stats["stopped"] == "callback"
-    if was_finished and callable(callback) and callback(solution[-1]):
+    ended_by = solution.stats["stopped"] if t_end is None else None
+    if ended_by == "steady" and until_steady is True:
+        return solution
+    if ended_by == "callback" and callable(callback) and callback(solution[-1]):
         return solution
     t_end = start.t_end if t_end is None else number("t_end", t_end, at_least=start.reached)
     times = _further_times(start, t_end) if save_at is None else _given_times(save_at, t_end)
@@ -159,7 +167,17 @@ def resume(
         solution.flow, solution.method, start.stepping, t_end, start.cursor.level
     )
     start = dataclasses.replace(start, t_end=max(t_end, start.t_end), pending=times)
-    return Run(integrator, start, callback, journal, solution).finish(progress)
+    steady = _steady_speed(until_steady, integrator, start.cursor)
+    return Run(integrator, start, callback, journal, steady, solution).finish(progress)
+
+
+def _steady_speed(given: bool | float, integrator: Integrator, cursor: Cursor) -> float | None:
+    if isinstance(given, bool | np.bool_) and not given:
+        return None
+    integrator.speed(cursor)  # which refuses a system that has none
+    if integrator.flow.is_random(integrator.method):
+        raise ValueError("noisy particles never come to rest; use until_steady with Spectral")
+    return 1e-8 if isinstance(given, bool | np.bool_) else number("until_steady", given, above=0)
 
 
 def _journal(checkpoint: PathLike | None, every: float, source: Path | None) -> Journal | None:
@@ -184,6 +202,7 @@ def _further_times(start: Checkpoint, t_end: float) -> Array:
 
 def _stepping(
     flow: Flow,
+    method: Method,
     stepper: str,
     dt: float | None,
     rtol: float | None,
@@ -191,9 +210,13 @@ def _stepping(
     batch: int | None,
     dtype: DTypeLike,
 ) -> Stepping:
-    is_random = flow.is_random or batch is not None
+    is_random = flow.is_random(method) or batch is not None
+    dt = None if dt is None else number("dt", dt, above=0)
     if stepper == "auto":
-        stepper = "euler" if is_random else "tsit5" if dt is None else "rk4"
+        usual = "etdrk4" if flow.is_stiff(method, dt) else "tsit5" if dt is None else "rk4"
+        stepper = "euler" if is_random else usual
+    if stepper == "etdrk4" and not isinstance(method, Spectral):
+        raise ValueError('stepper="etdrk4" is for Spectral; particles have no stiff linear part')
     if stepper not in SCHEMES:
         raise ValueError(f"stepper must be one of {['auto', *SCHEMES]}, not {stepper!r}")
     if dt is None and is_random:
@@ -205,7 +228,7 @@ def _stepping(
     usual_rtol, usual_atol, least_rtol = _TOLERANCES[precision]
     return Stepping(
         str(stepper),
-        None if dt is None else number("dt", dt, above=0),
+        dt,
         usual_rtol if rtol is None else number("rtol", rtol, at_least=least_rtol),
         usual_atol if atol is None else number("atol", atol, above=0),
         None if batch is None else whole_number("batch", batch, at_least=1),

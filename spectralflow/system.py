@@ -39,9 +39,13 @@ class State(ABC):
     @abstractmethod
     def risk(self) -> float: ...
 
+    @property
     @abstractmethod
-    def _distances(self, other: Any) -> tuple[float, float]:
-        """The root-mean-square gap between the functions, and W₂ between the measures."""
+    def energy(self) -> float: ...
+
+    @abstractmethod
+    def _distances(self, other: Any) -> tuple[float, float, float]:
+        """The columns of a `Comparison`."""
 
     @staticmethod
     @abstractmethod
@@ -62,6 +66,10 @@ class System(ABC):
     greatest_atol: float = math.inf
     # Only where the velocity may jump, which stalls error control: a stable fixed step.
     safe_step: float | None = None
+    linear: Array | None = None  # dy/dt is the dynamics' rate plus this times y
+    greatest_error: float = math.inf  # these two are as in `Control`
+    noise: float = 0.0
+    saved_slack: float | None = None  # if the energy must be checked on the saved states instead
 
     @abstractmethod
     def read(self, t: float, y: Array) -> State:
@@ -75,19 +83,33 @@ class System(ABC):
     def describe(self) -> dict[str, Any]:
         """This system's entries in `stats`."""
 
-    def refine(self, y: Array) -> Array:
-        """`y` at the next level of resolution; a `SolveError` if there is none."""
+    def speed(self, y: Array, rate: Array) -> float:
+        """How far from rest dy/dt = `rate` is."""
+        raise ValueError("until_steady is for a KernelFlow; stop other runs with a callback")
+
+    def is_stable(self, y: Array) -> bool:
+        """Whether `y`, which is at rest, is a minimum of the energy rather than a saddle."""
+        raise NotImplementedError
+
+    def refine(self, y: Array) -> tuple[Array, int]:
+        """`y` at a finer level of resolution, and that level; a `SolveError` if there is none."""
         raise TypeError(f"{type(self).__name__} has no resolution to refine")
 
 
 class Flow(Storable, ABC):
     """The mathematics of a gradient flow, with no grid, particle count or step."""
 
-    is_random = False  # whether it has noise or fresh samples, even with no `batch`
+    @abstractmethod
+    def is_random(self, method: Method) -> bool:
+        """Whether the system has noise or fresh samples, even with no `batch`."""
+
+    def is_stiff(self, method: Method, dt: float | None) -> bool:
+        """Whether its linear part calls for an exponential scheme."""
+        return False
 
     @abstractmethod
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
-        """The system that `method` makes of this flow, after `level` refinements."""
+        """The system that `method` makes of this flow, at this `level` of refinement."""
 
     @abstractmethod
     def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:

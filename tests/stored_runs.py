@@ -4,6 +4,7 @@ import numpy as np
 
 import spectralflow as sf
 from cases import ATTRACTION, CIRCLE, box, relu_flow, von_mises, wide_flow
+from torus_twins import full_flow
 
 X = np.sin(np.arange(360.0) ** 2).reshape(120, 3)
 Y = np.sin(2 * X[:, 0]) + X[:, 1]
@@ -43,6 +44,15 @@ def own_loss(shift=0.0):
     return network(objective=sf.Data(X, Y, loss=loss), test=sf.Data(X[:9], Y[:9], loss=loss))
 
 
+def bowl(depth=1.0):
+    return lambda x: depth * np.sum(x * x, axis=1)
+
+
+def in_space(kernel, **options):
+    target, start = sf.Samples(X[:50] + 1), sf.Samples(X[50:])
+    return sf.KernelFlow(kernel, target, start, domain=sf.Euclidean(3), **options)
+
+
 def continued():
     earlier = sf.solve(wide_flow(), sf.SmoothedParticles(20, smoothing=0.3), 5)
     return wide_flow(initial=earlier[-1])
@@ -77,6 +87,23 @@ SELF_CONTAINED = {
         STEP,
     ),
     "continued": (continued, sf.SmoothedParticles(smoothing=0.3), {}),
+    "plane": (lambda: full_flow(2, diffusion=0.05, birth_death=1), sf.Spectral(), {"rtol": 1e-6}),
+    "box": (lambda: full_flow(3, diffusion=0.1), sf.Spectral((9, 11, 12)), {"dt": 0.2}),
+    "langevin": (
+        lambda: full_flow(2, diffusion=0.1, reaction=1),
+        sf.SmoothedParticles(21, smoothing=0.5),
+        STEP,
+    ),
+    "space": (
+        lambda: in_space(sf.GaussianKernel(1) + sf.EnergyKernel(), birth_death=1),
+        SOME,
+        STEP,
+    ),
+    "radial": (
+        lambda: in_space(sf.Kernel.radial(lambda r: 1 / (1 + r), lambda r: -1 / (1 + r) ** 2)),
+        sf.SmoothedParticles(smoothing=0.2),
+        {},
+    ),
     "network": (lambda: network(test=sf.Data(X[:7], Y[:7]), weight_decay=0.1), SOME, {}),
     "adam": (
         lambda: network(sf.TwoLayer("relu"), sf.Data(X, CLASSES, loss="softmax")),
@@ -108,6 +135,7 @@ WITH_FUNCTIONS = {
     "law": (lambda: network(initial=law()), SOME, {}),
     "activation": (lambda: network(sf.TwoLayer(softplus())), SOME, {}),
     "loss": (own_loss, SOME, {}),
+    "potential": (lambda: in_space(None, potential=bowl(), diffusion=0.1), SOME, STEP),
     "neuron": (lambda: network(wave_neuron()), SOME, {}),
 }
 RUNS = SELF_CONTAINED | WITH_FUNCTIONS
@@ -121,4 +149,5 @@ def run(name, times=TIMES, **more):
 
 def points(name):
     flow = RUNS[name][0]()
-    return Y[:5] if isinstance(flow, sf.KernelFlow) or name == "features" else X[:5]
+    dim = flow.domain.dim if isinstance(flow, sf.KernelFlow) else 1 if name == "features" else 3
+    return X[:5, :dim]

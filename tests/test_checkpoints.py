@@ -73,6 +73,7 @@ def other_batches(rng, n):
         ("law", network(initial=runs.law(1.001)), "another initial state. Check initial"),
         ("activation", network(sf.TwoLayer(runs.softplus(1.0001))), "the activation"),
         ("loss", runs.own_loss(0.01), "another risk"),
+        ("potential", runs.in_space(None, potential=runs.bowl(1.01), diffusion=0.1), "velocity"),
         ("neuron", network(runs.wave_neuron(1.0001)), "the neuron"),
         ("stream", network(objective=sf.Stream(other_batches, evaluation_size=99)), "velocity"),
     ],

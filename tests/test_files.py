@@ -40,8 +40,9 @@ def test_a_loaded_solution_is_the_saved_one(name, path):
     slack = 1e-12 * (name == "activation")
     assert_allclose(loaded.function(points(name)), saved.function(points(name)), 0, slack)
     assert sf.compare(loaded, saved).function.max() <= slack
-    if isinstance(saved.flow, sf.KernelFlow):
-        assert_array_equal(loaded.frequency_error([1, 2]), saved.frequency_error([1, 2]))
+    if isinstance(getattr(saved.flow, "domain", None), sf.Torus):
+        k = [1, 2, 1][: saved.flow.domain.dim]
+        assert_array_equal(loaded.frequency_error(k), saved.frequency_error(k))
         assert sf.plot.function(loaded)
     pickle.loads(pickle.dumps(loaded)).save(path)
     xr.testing.assert_identical(sf.load(path).to_xarray(), saved.to_xarray())

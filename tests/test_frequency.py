@@ -258,12 +258,13 @@ def test_verdicts(curves, low_first, words):
     assert words in errors.verdict
 
 
-@pytest.mark.parametrize("name", sorted(RUNS.keys() - {"sum", "refining"}))
+@pytest.mark.parametrize("name", sorted(RUNS.keys() - {"sum", "refining", "potential"}))
 def test_every_kind_of_solution_is_analysed_and_drawn(name):
     solution = run(name)
     for errors in spectrum(solution), filtering(solution):
-        assert (errors.predicted is None) == (name == "adam")
-        if name != "adam":
+        is_predicted = name not in ("adam", "plane", "box", "langevin", "space", "radial")
+        assert (errors.predicted is not None) == is_predicted
+        if is_predicted:
             assert_allclose(errors.predicted[0], errors.error[0], rtol=1e-9)
         assert_array_equal(errors.to_xarray().error, errors.error)
         assert_array_equal(sf.plot.frequency_principle(errors)[0].get_ydata(), errors.error[:, 0])
@@ -296,7 +297,6 @@ GRID, NET = sf.solve(wide_flow(), sf.Spectral(), 1), fit(X, Y)
         (lambda: spectrum(NET, data=sf.Data(X, 0 * Y)), "constant"),
         (lambda: spectrum(NET, data=sf.Data(0 * X, Y)), "same point"),
         (lambda: filtering(NET, data=sf.Data(X, 0 * Y)), "constant"),
-        (lambda: filtering(NET, 1e-9), "at least"),
         (lambda: filtering(NET, 1e-4), "no high part"),
         (lambda: filtering(NET, 1e9), "no low part"),
         (lambda: sf.plot.frequency_map(GRID[:1]), "two saved times"),

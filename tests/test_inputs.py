@@ -140,7 +140,7 @@ REFUSALS = {
     "target has masked entries": flow_to(np.ma.masked_equal([1.0, 2.0], 2)),
     r"solution\[-1\]": lambda: wide_flow(initial=sf.solve(FLOW, METHOD, 0)),
     "Samples need a domain": flow_to(sf.Samples([1, 2])),
-    r"shape \(n,\) on the circle": flow_to(sf.Data(np.ones((3, 2)), np.ones(3))),
+    r"shape \(n,\) on Torus": flow_to(sf.Data(np.ones((3, 2)), np.ones(3))),
     "leave inputs out": flow_to(sf.Data([1], [1]), inputs=[1]),
     r"inputs\[0\] is nan": flow_to(target_151, inputs=[np.nan]),
     "need a feature": lambda: sf.KernelFlow(ATTRACTION, sf.Data([1], [1])),
@@ -153,10 +153,14 @@ REFUSALS = {
     "squared loss only": flow_to(sf.Data([1], [1], loss="logistic")),
     "for a NetworkFlow only": solving(dt=0.1, batch=3),
     "weights must not be negative": lambda: sf.Samples([1, 2], [2, -1]),
-    "kernel must be even": lambda: sf.Kernel.from_displacement(np.sin),
-    "kernel must be finite": lambda: sf.Kernel.from_displacement(lambda d: 1 / abs(d)),
-    "multiplier must be finite": lambda: sf.Kernel.from_multiplier(lambda k: 1 / (k - 2)),
-    "feature must be periodic": lambda: sf.Feature(lambda d: d),
+    "kernel must be even": lambda: sf.KernelFlow(sf.Kernel.from_displacement(np.sin)),
+    "kernel must be finite": lambda: sf.KernelFlow(
+        sf.Kernel.from_displacement(lambda d: 1 / abs(d))
+    ),
+    "multiplier must be finite": lambda: sf.KernelFlow(
+        sf.Kernel.from_multiplier(lambda k: 1 / (k - 2))
+    ),
+    "feature must be periodic": lambda: sf.KernelFlow(sf.Feature(lambda d: d)),
     "h must be greater than 0": lambda: sf.GaussianFeature(0),
     "h is too small": lambda: sf.KernelFlow(sf.GaussianFeature(1e-9)),
     "activation must be one of": lambda: sf.RidgeFeature("rleu"),
@@ -179,7 +183,7 @@ REFUSALS = {
     "between 0 and t_end": solving(save_at=[0, 2]),
     "callback must be a function": solving(callback=3),
     "particles would need .* GB": solving(sf.Particles(10**12)),
-    "modes would need .* GB": solving(sf.Spectral(10**12)),
+    "modes on Torus.* would need .* GB": solving(sf.Spectral(10**12)),
     "save_at would need .* GB": solving(t_end=1e12, save_at=range(10**12)),
     "states would need .* GB": solving(sf.Particles(10**6), save_at=np.linspace(0, 1, 10**6)),
 }

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+import spectralflow as sf
 from cases import TWO_PI, displacement
 from spectralflow.arrays import padded
 from spectralflow.checks import UserFunction
-from spectralflow.circle import sampling, sums
-from spectralflow.circle.relu import relu_feature
 from spectralflow.schemes import SCHEMES
+from spectralflow.torus import sampling, sums
+from spectralflow.torus.relu import relu_feature
 from spectralflow_kernels import runge_kutta, series
 
 SEEDS = st.integers(0, 2**32)
@@ -37,7 +38,9 @@ def test_fourier_sums_and_series(seed, m, band):
     rng = np.random.default_rng(seed)
     points, weights = rng.normal(0, 5, m), rng.dirichlet(np.ones(m))
     waves = np.exp(-1j * np.outer(np.arange(band + 1), points))
-    assert_allclose(sums.fourier_sums(points, weights, band), waves @ weights / TWO_PI, atol=1e-14)
+    assert_allclose(
+        sums.fourier_sums(points, weights, (band,)), waves @ weights / TWO_PI, atol=1e-14
+    )
     modes = rng.normal(size=band + 1) + 1j * rng.normal(size=band + 1)
     expected = 2 * (modes @ waves.conj()).real - modes[0].real
     assert_allclose(sums.sum_series(modes, points), expected, rtol=0, atol=2e-12)
@@ -56,7 +59,7 @@ def relu_ridge(d):
     return np.maximum(np.cos(d), 0), -np.sin(d) * (np.cos(d) > 0)
 
 
-TABULATED = sampling.even_function(UserFunction("K", lambda d: kinked(d)[0]))
+TABULATED = sampling.even_function(UserFunction("K", lambda d: kinked(d)[0]), sf.Torus(1))
 
 
 @pytest.mark.parametrize(
@@ -85,12 +88,14 @@ def test_pair_sums_pass_on_nan_and_stay_in_the_table():
 @given(SEEDS)
 def test_stage_and_error_kernels(seed):
     work = np.random.default_rng(seed).normal(size=(9, 48))
-    tableau, error_weights = SCHEMES["tsit5"]
+    tableau, error_weights, *_ = SCHEMES["tsit5"]
     for stage, row in enumerate(tableau):
         runge_kutta.combine(work, tableau, stage, 0.3)
         assert_allclose(work[-1], work[0] + 0.3 * row @ work[1:7], rtol=0, atol=1e-13)
     allowed = 1e-3 + 1e-2 * np.maximum(abs(work[0]), abs(work[-1]))
     expected = np.max(abs(0.3 * error_weights @ work[1:8]) / allowed)
-    assert runge_kutta.error_ratio(work, error_weights, 0.3, 1e-2, 1e-3) == pytest.approx(expected)
+    assert runge_kutta.error_ratio(work, error_weights, 0.3, 1e-2, 1e-3, None) == pytest.approx(
+        expected
+    )
     work[3, seed % 48] = np.nan
-    assert np.isnan(runge_kutta.error_ratio(work, error_weights, 0.3, 1e-2, 1e-3))
+    assert np.isnan(runge_kutta.error_ratio(work, error_weights, 0.3, 1e-2, 1e-3, None))

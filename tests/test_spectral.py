@@ -20,7 +20,7 @@ from cases import (
     von_mises,
     wide_flow,
 )
-from spectralflow.circle import fft_dynamics, spectral_system
+from spectralflow.torus import fft_dynamics, spectral_system
 
 
 @pytest.fixture(params=["banded", "fft", "two grids"])

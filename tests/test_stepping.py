@@ -36,7 +36,7 @@ def test_order_with_a_short_last_step(stepper, order):
 
 
 def test_the_pair_meets_its_order_conditions():
-    tableau, error_weights = SCHEMES["tsit5"]
+    tableau, error_weights, *_ = SCHEMES["tsit5"]
     a = np.zeros((7, 7))
     a[1:, :6] = tableau
     c = a.sum(axis=1)

@@ -199,16 +199,6 @@ class Cos(NamedTuple):
         return first * _within_one(cosine), second * _within_one(sine)
 
 
-class Decay(NamedTuple):
-    """eᶻ for z ≤ 0, or rounding errors above it. Never smoothed."""
-
-    variance: float = 0.0
-
-    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
-        value = decay(z)
-        return value, value
-
-
 class ReluOverlap(NamedTuple):
     """E relu(u·x)·relu(v·x) for standard normal x and unit vectors with u·v = z."""
 

@@ -13,13 +13,13 @@ class Field(NamedTuple):
     diagonal: Array
     matrix: Array
     offset: Array
+    row: int  # the floats in one row along the last axis
 
 
 @kernel
-def apply_field(
-    diagonal: Array, matrix: Array, offset: Array, density: Array, potential: Array
-) -> float:
-    """Write V̂ into `potential`, and return the risk up to a constant."""
+def apply_field(field: Field, density: Array, potential: Array) -> float:
+    """Write V̂ into `potential`, and return the energy over (2π)^(dim − 1), up to a constant."""
+    diagonal, matrix, offset, row = field
     size = offset.size
     risk = full_like(load(offset, 0, BLOCK), 0.0)
     for i in range(0, size, BLOCK):
@@ -29,6 +29,9 @@ def apply_field(
             value += item(density, j) * load(matrix, j * size + i, BLOCK)
         store(potential, i, value)
         risk += own * (value - target)
-    # Each stored wavenumber stands for ±k, except 0.
-    summed: float = 2 * total(risk) - density[0] * (potential[0] - offset[0])
+    # Each stored wavenumber stands for ±k, except the first of a row.
+    summed: float = 2 * total(risk)
+    for i in range(0, size, row):  # any in the padding add 0
+        summed -= item(density, i) * (item(potential, i) - item(offset, i))
+        summed -= item(density, i + 1) * (item(potential, i + 1) - item(offset, i + 1))
     return math.pi * summed

@@ -32,7 +32,7 @@ def _pointer(context: Any, builder: Any, kind: Any, operand: Any, lanes: int, *c
     return address(context, builder, kind[0], array, index, VectorType(kind[0].dtype, lanes))
 
 
-def _sums(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
+def _sums(context: Any, builder: Any, kinds: Any, values: Any, squared: bool = False) -> list[Any]:
     depth, line = values[0], _line(kinds[2])
     zero = context.get_value_type(line)(None)
     sums = [cgutils.alloca_once_value(builder, zero) for _ in range(ROWS)]
@@ -43,7 +43,8 @@ def _sums(context: Any, builder: Any, kinds: Any, values: Any) -> list[Any]:
             place = _pointer(context, builder, kinds[1], values[1], 1, depth.type(r), loop.index)
             scalar = builder.load(builder.bitcast(place, zero.type.element.as_pointer()))
             factor = broadcast(context, builder, scalar, line.dtype, line)
-            term = builder.fmul(factor, vector, flags=("contract",))
+            factors = [builder.fsub(vector, factor)] * 2 if squared else [factor, vector]
+            term = builder.fmul(*factors, flags=("contract",))
             builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
     return [builder.load(total) for total in sums]
 
@@ -63,15 +64,10 @@ def block_sums(typing: Any, depth: Any, scalars: Any, lines: Any) -> Any:
     return types.UniTuple(_line(lines), ROWS)(types.intp, _operand(scalars), _operand(lines)), lower
 
 
-@intrinsic
-def multiply_block(
-    typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, rows: Any, add: Any
-) -> Any:
-    """Write the first `rows` of `block_sums` to `out`, given as `lines` is, or `add` them to it."""
-
+def _written_block(scalars: Any, lines: Any, out: Any, squared: bool) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         sums, count, lanes = (
-            _sums(context, builder, signature.args, values),
+            _sums(context, builder, signature.args, values, squared),
             values[4],
             _line(out).lanes,
         )
@@ -93,3 +89,19 @@ def multiply_block(
 
     operands = (_operand(kind) for kind in (scalars, lines, out))
     return types.void(types.intp, *operands, types.intp, types.boolean), lower
+
+
+@intrinsic
+def multiply_block(
+    typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, rows: Any, add: Any
+) -> Any:
+    """Write the first `rows` of `block_sums` to `out`, given as `lines` is, or `add` them to it."""
+    return _written_block(scalars, lines, out, squared=False)
+
+
+@intrinsic
+def distance_block(
+    typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, rows: Any, add: Any
+) -> Any:
+    """`multiply_block` with the squared difference of each pair in place of its product."""
+    return _written_block(scalars, lines, out, squared=True)

@@ -7,6 +7,7 @@ Around any other object the same source runs as Python.
 import math
 from typing import Any, NamedTuple, Protocol
 
+from .exponential import ERROR_ROW, add_linear, combine_exponential, prepare_phis
 from .jit import Array, kernel, tuple_method
 from .simd import BLOCK, absolute, full_like, item, largest, load, store, total, where_less
 
@@ -52,6 +53,9 @@ class Control(NamedTuple):
     slack: Slack
     tail_limit: float
     tail_per_step: float  # the noise that each step's error may add to the tail
+    order: float = 5.0  # of the error estimate, in the step
+    greatest_error: float = math.inf  # in a fixed exponential step; more means that it is unstable
+    noise: float = 0.0  # the variance that noise adds to the state in unit time, if it is watched
 
 
 # The entries of a clock, the array of all the scalars that a run needs to go on.
@@ -88,7 +92,9 @@ def combine(work: Array, tableau: Array, stage: int, dt: float) -> None:
 
 
 @kernel
-def error_ratio(work: Array, weights: Array, dt: float, rtol: float, atol: float) -> float:
+def error_ratio(
+    work: Array, weights: Array, dt: float, rtol: float, atol: float, phis: Array | None
+) -> float:
     """The greatest ratio of a component's estimated error to its tolerance; NaN if any is."""
     rows, size = work.shape
     worst = summed = full_like(load(work, 0, BLOCK), 0.0)
@@ -96,6 +102,8 @@ def error_ratio(work: Array, weights: Array, dt: float, rtol: float, atol: float
         error = full_like(worst, 0.0)
         for j in range(weights.size):
             error += item(weights, j) * load(work, (j + 1) * size + i, BLOCK)
+        if phis is not None:
+            error *= load(phis, ERROR_ROW * size + i, BLOCK)
         old = absolute(load(work, i, BLOCK))
         new = absolute(load(work, (rows - 1) * size + i, BLOCK))
         ratio = absolute(dt * error) / (atol + rtol * where_less(old, new, new, old))
@@ -103,6 +111,19 @@ def error_ratio(work: Array, weights: Array, dt: float, rtol: float, atol: float
         summed += ratio
     ratio_or_nan: float = largest(worst) + 0.0 * total(summed)
     return ratio_or_nan
+
+
+@kernel
+def overshoots(work: Array, dt: float, noise: float) -> bool:
+    """Whether a noisy step is about as long as the slope takes to change, or longer."""
+    rows, size = work.shape
+    change = motion = full_like(load(work, 0, BLOCK), 0.0)
+    for i in range(0, size, BLOCK):
+        slope = load(work, size + i, BLOCK)
+        difference = load(work, (rows - 2) * size + i, BLOCK) - slope
+        change += difference * difference
+        motion += slope * slope
+    return not dt * total(change) <= 0.9 * (dt * total(motion) + noise)
 
 
 @kernel
@@ -120,6 +141,8 @@ def take_steps(
     tableau: Array,
     error_weights: Array,
     control: Control,
+    linear: Array | None,
+    phis: Array | None,
     work: Array,
     clock: Array,
     until: float,
@@ -130,11 +153,14 @@ def take_steps(
 
     The rows of `work` are the state, its slope, one slope for each row of the tableau, and the
     trial state. The tableau's last row gives the new state, whose slope starts the next step.
+
+    dy/dt is the dynamics' rate plus any `linear` times y. With `phis` the scheme is exponential,
+    and the slopes leave the linear part out.
     """
     t, dt, steps = float(clock[TIME]), float(clock[STEP_SIZE]), float(clock[STEPS])
     lowest, peak_tail = float(clock[LOWEST_ENERGY]), float(clock[PEAK_TAIL])
     stages, trial = tableau.shape[0], work[work.shape[0] - 1]
-    adaptive, rtol, atol, slack, tail_limit, tail_per_step = control
+    adaptive, rtol, atol, slack, tail_limit, tail_per_step, order, greatest_error, noise = control
     first = float(clock[FIRST_ENERGY])
     allowed_rise = slack.absolute + slack.of_first * abs(first)
     status = PAUSED
@@ -150,23 +176,32 @@ def take_steps(
         energy = 0.0
         dynamics.settle(trial, steps, 0.0)
         for stage in range(stages):
-            combine(work, tableau, stage, size)
+            if phis is None:
+                combine(work, tableau, stage, size)
+            elif linear is not None:
+                prepare_phis(linear, size, phis)
+                combine_exponential(work, tableau, stage, size, phis)
             if stage == stages - 1:
                 dynamics.settle(trial, steps + 1, size)
             energy = dynamics.rate(trial, work[stage + 2])
+            if phis is None and linear is not None:
+                add_linear(linear, trial, work[stage + 2])
 
         error = 0.0
         if adaptive:
-            error = error_ratio(work, error_weights, size, rtol, atol)
+            error = error_ratio(work, error_weights, size, rtol, atol, phis)
             if not error <= 1.0:
                 clock[REJECTED] += 1
-                dt = size * (0.9 * math.pow(error, -0.2) if error < 1e3 else 0.2)
+                dt = size * (0.9 * math.pow(error, -1 / order) if error < 1e3 else 0.2)
                 if t + dt <= t * (1 + _SAME_TIME):
                     status = STALLED
                     break
                 continue
         ceiling = lowest + allowed_rise + slack.of_descent * (first - lowest)
-        if not -math.inf < energy <= ceiling:
+        is_stable = -math.inf < energy <= ceiling and not (noise and overshoots(work, size, noise))
+        if phis is not None and not adaptive:
+            is_stable &= error_ratio(work, error_weights, size, 0.0, greatest_error, phis) <= 1
+        if not is_stable:
             status = UNSTABLE
             break
         tail = dynamics.tail(trial)
@@ -179,9 +214,14 @@ def take_steps(
         lowest = energy if energy < lowest else lowest
         peak_tail = tail if tail > peak_tail else peak_tail
         if adaptive:
-            # Proportional-integral control for a fifth-order pair, steady at the stability limit.
+            # Proportional-integral control, which is steady at the stability limit.
             error += 1e-6
-            dt = size * 0.9 * math.pow(error, -0.17) * math.pow(clock[LAST_ERROR], 0.04)
+            dt = (
+                size
+                * 0.9
+                * math.pow(error, -0.85 / order)
+                * math.pow(clock[LAST_ERROR], 0.2 / order)
+            )
             clock[LAST_ERROR] = error
     clock[TIME], clock[STEP_SIZE], clock[STEPS] = t, dt, steps
     clock[LOWEST_ENERGY], clock[PEAK_TAIL] = lowest, peak_tail

@@ -91,7 +91,7 @@ class SeriesDynamics(NamedTuple):
             weights = self.grown
         phases(y[:size], self.cosines, self.sines)
         fourier_sums(self.cosines, self.sines, weights, self.partial, self.density)
-        energy = apply_field(field.diagonal, field.matrix, field.offset, self.density, potential)
+        energy = apply_field(field, self.density, potential)
         if self.reaction > 0:
             sum_series(potential, self.band, self.cosines, self.sines, out[size:])
             for i in range(size, 2 * size, BLOCK):

@@ -288,6 +288,26 @@ def power_of_two(typing: Any, exponents: Any) -> Any:
 
 
 @intrinsic
+def octave_cells(typing: Any, vector: Any) -> Any:
+    """For positive float64: which of 256 equal cells to an octave, from 2⁻¹⁰²³, and where in it."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        floats, lanes = values[0].type, vector.lanes
+        integers = ir.VectorType(ir.IntType(64), lanes)
+        bits = builder.bitcast(values[0], integers)
+
+        def as_mantissa(part: Any, exponent: int) -> Any:
+            joined = builder.or_(part, integers([(1023 + exponent) << 52] * lanes))
+            return builder.fsub(builder.bitcast(joined, floats), floats([2.0**exponent] * lanes))
+
+        rest = builder.lshr(builder.shl(bits, integers([20] * lanes)), integers([12] * lanes))
+        parts = as_mantissa(builder.lshr(bits, integers([44] * lanes)), 52), as_mantissa(rest, 0)
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(vector, 2)(vector), lower
+
+
+@intrinsic
 def for_precision(typing: Any, vector: Any, double: Any, single: Any) -> Any:
     """`double` if the vector is float64, and `single` if it is float32."""
     which = 1 if vector.dtype.bitwidth == 64 else 2

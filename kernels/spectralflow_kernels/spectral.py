@@ -41,6 +41,16 @@ def spectral_tail(y: Array, first: int, last: int) -> float:
     return math.sqrt(peak) / float(y[0])
 
 
+@kernel
+def restore_mass(y: Array, mean: int, share: float, out: Array) -> None:
+    """Give back a share of the mass that `out` takes, in proportion to ρ: birth against death."""
+    if share > 0:
+        factor, kept = share * out[mean] / y[mean], (1 - share) * out[mean]
+        for i in range(0, y.size, BLOCK):
+            store(out, i, load(out, i, BLOCK) - factor * load(y, i, BLOCK))
+        out[mean] = kept
+
+
 @inline
 def _band_sums(extended: Array, place: int, factor: Array, band: int) -> tuple[Vector, Vector]:
     """Σ a(ρ̂₊ − ρ̂₋) and Σ b(ρ̂₊ + ρ̂₋) over j ≥ 1, with ρ̂± = ρ̂(k ± j) and factor(j) = a + ib."""
@@ -57,6 +67,7 @@ class BandedDynamics(NamedTuple):
 
     field: Field
     reaction: float
+    birth_share: float  # of the reaction, for `restore_mass`
     band: int
     rotation: Array
     tail_first: int
@@ -67,7 +78,7 @@ class BandedDynamics(NamedTuple):
 
     def rate(self, y: Array, out: Array) -> float:
         field, potential, factor, extended = self.field, self.potential, self.factor, self.extended
-        energy = apply_field(field.diagonal, field.matrix, field.offset, y, potential)
+        energy = apply_field(field, y, potential)
         origin = (extended.size - y.size) // 2
         for i in range(0, y.size, BLOCK):
             own = load(y, i, BLOCK)
@@ -91,6 +102,7 @@ class BandedDynamics(NamedTuple):
                 store(out, i, load(out, i, _LANES) - self.reaction * product)
             for i in range(2 * self.last + 2, out.size):
                 out[i] = 0.0
+            restore_mass(y, 0, self.birth_share, out)
         return energy
 
     def tail(self, y: Array) -> float:

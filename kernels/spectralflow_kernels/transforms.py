@@ -25,7 +25,7 @@ from .simd import (
     swap_pairs,
     where_less,
 )
-from .spectral import NEGLIGIBLE, spectral_tail, times_i
+from .spectral import NEGLIGIBLE, restore_mass, spectral_tail, times_i
 
 
 class Grid(NamedTuple):
@@ -143,13 +143,15 @@ def average_with_shifted(out: Array, shift: Array, shifted: Array) -> None:
 class GridDynamics(NamedTuple):
     field: Field
     grid: Grid
+    birth_share: float
     tail_first: int
     potential: Array  # scratch
 
     def rate(self, y: Array, out: Array) -> float:
         field = self.field
-        energy = apply_field(field.diagonal, field.matrix, field.offset, y, self.potential)
+        energy = apply_field(field, y, self.potential)
         grid_rate(self.grid, y, self.potential, out)
+        restore_mass(y, 0, self.birth_share, out)
         return energy
 
     def tail(self, y: Array) -> float:

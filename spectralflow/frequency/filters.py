@@ -4,20 +4,17 @@ import math
 
 import numpy as np
 
-from spectralflow_kernels.activations import Decay
+from spectralflow_kernels.radial import Gaussian
 
-from ..activations import CompiledActivation
 from ..arrays import Array
 from ..checks import number
 from ..data import Data
-from ..network.layer import Layer
-from ..network.layout import Layout
+from ..euclidean.sums import pair_sums
 from ..solution import Solution, require_states
 from .observations import Observations, checked_threshold
 from .report import FrequencyErrors
 
-_DECAY = CompiledActivation("decay", Decay())
-_NARROWEST = 1e-5  # as a share of the inputs' radius; below it, rounding spoils the distances
+_NARROWEST = 1e-5  # as a share of the inputs' radius, for the default width
 _PROBES = 256
 
 
@@ -39,13 +36,12 @@ def filtering(
     require_states(solution)
     threshold, seen = checked_threshold(threshold), Observations(solution, data)
     x, y = seen.x, seen.y
-    x = np.hstack([np.cos(x), np.sin(x)]) if seen.is_periodic else x - x.mean(axis=0)
+    if seen.scales is not None:  # each axis of a torus becomes a ring
+        x = np.hstack([wave(x * seen.scales) / seen.scales for wave in (np.cos, np.sin)])
     if not np.ptp(y, axis=0).any():
         raise ValueError("the target is constant, so it has no high part")
-    radius = float(np.linalg.norm(x, axis=1).max())
+    radius = float(np.linalg.norm(x - x.mean(axis=0), axis=1).max())
     width = _balanced_width(x, y, radius) if width is None else number("width", width, above=0)
-    if width < _NARROWEST * radius:
-        raise ValueError(f"width must be at least {_NARROWEST * radius:.2g} for these inputs")
 
     residuals = seen.residuals(predict)
     whole = np.stack([y, *residuals.reshape(-1, *y.shape)], axis=1)
@@ -62,20 +58,9 @@ def filtering(
 
 
 def low_pass(x: Array, values: Array, width: float, at: Array) -> Array:
-    """Gaussian means of the values at some of the points x, in memory linear in their number.
-
-    Since −‖u − v‖²/2 = u·v − ‖u‖²/2 − ‖v‖²/2, this is a layer with one neuron for each sample.
-    """
-    u, v, ones = at / width, x / width, np.ones((len(x), 1))
-    shapes = {"b": (x.shape[1] + 1,), "bias": (), "a": (values.shape[1] + 1,)}
-    layout = Layout(shapes, len(x), np.dtype(np.float64))
-    neurons = {"b": np.hstack([v, ones]), "bias": _halved(v), "a": np.hstack([ones, values])}
-    sums = Layer(_DECAY, layout).forward(layout.pack(neurons), np.column_stack([u, _halved(u)]))
-    return np.asarray(sums[:, 1:] / sums[:, :1])
-
-
-def _halved(points: Array) -> Array:
-    return np.asarray(-0.5 * np.einsum("ij,ij->i", points, points))
+    """Gaussian means of the values at some of the points x, in memory linear in their number."""
+    sums = pair_sums(Gaussian(-1 / width**2), at, x, np.ones(len(x)), values)
+    return np.asarray(sums[:, 2:] / sums[:, 1:2])
 
 
 def _balanced_width(x: Array, y: Array, radius: float) -> float:

@@ -1,19 +1,24 @@
 """The error of each frequency: exactly on the circle, and along a projection for data."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import Array, ComplexArray
 from ..checks import real_vector, require_memory
-from ..circle.linearised import function_changes
-from ..circle.state import CircleState, at_wavenumbers
 from ..data import Data
 from ..solution import Solution, require_states
-from .observations import Observations, checked_threshold
+from ..torus import spectra
+from ..torus.functions import WIDEST
+from ..torus.linearised import function_changes
+from ..torus.state import TorusState
+from .observations import Observations, checked_threshold, has_tangent_kernel
 from .peaks import leading_frequencies, strongest, waves
 from .report import FrequencyErrors
 
-_SEARCHED_BAND = 4096
+_SEARCHED_BAND = {1: 4096, 2: 128, 3: 32}
 _WORST_CONDITION = 10.0  # of a fit that can still tell its frequencies apart
 
 
@@ -30,10 +35,11 @@ def spectrum(
     """|f̂(k) − f̂*(k)| / |f̂*(k)| over time, with the linearised kernel's prediction.
 
     Args:
-        k: Angular frequencies, as in sin(kx). By default, up to six that matter in the target.
+        k: Angular frequencies, as in sin(kx); on a torus, the lengths of wave vectors. By default,
+            up to six that matter in the target.
         direction: The line onto which inputs are projected, as by Xu et al. By default, their
             first principal component.
-        data: Where to look. By default the training data, or the whole circle if f* is known.
+        data: Where to look. By default the training data, or the whole torus if f* is known.
         relative_to: "target", or "start" for the error at the first saved time. The latter is the
             default only where the flow has no target.
         threshold: The relative error that counts as converged.
@@ -41,23 +47,28 @@ def spectrum(
     """
     require_states(solution)
     threshold, first = checked_threshold(threshold), solution[0]
-    is_exact = isinstance(first, CircleState) and data is None and first._problem.data is None
+    is_exact = isinstance(first, TorusState) and data is None and first._problem.data is None
     if relative_to is None:
         relative_to = "start" if is_exact and first._problem.target is None else "target"
     if relative_to not in ("target", "start"):
         raise ValueError(f'relative_to must be "target" or "start", not {relative_to!r}')
-    if direction is not None and isinstance(first, CircleState):
-        raise ValueError("the circle has one direction; leave direction out")
+    if direction is not None and is_exact:
+        raise ValueError(
+            "a torus is analysed as a whole, not in one direction; leave direction out"
+        )
     chosen = None if k is None else np.unique(np.abs(real_vector("k", k)))
     if is_exact:
-        chosen, target, gaps, scale = _on_circle(solution, chosen, relative_to, predict)
-        method = "Fourier coefficients on the circle"
+        chosen, target, gaps, scale = _on_torus(solution, chosen, relative_to, predict)
+        method = f"Fourier coefficients on {first._domain!r}"
     else:
         seen = Observations(solution, data)
         p = _projected(seen.x, direction)
         if chosen is None:
             _require_variation(seen.y)
-            chosen = leading_frequencies(p, seen.y, seen.is_periodic)
+            is_periodic = seen.scales is not None and len(seen.scales) == 1
+            chosen = leading_frequencies(
+                p, seen.y, first._domain._scales[0] if is_periodic else None
+            )
         transform, method = _transform(p, chosen, seen.x.shape[1])
         residuals = seen.residuals(predict)
         target, gaps = (
@@ -81,24 +92,47 @@ def _require_variation(y: Array) -> None:
         raise ValueError("the labels are constant, so they have no frequencies")
 
 
-def _on_circle(
+def _on_torus(
     solution: Solution, k: Array | None, relative_to: str, predict: bool
 ) -> tuple[Array, Array, Array, float]:
     """The frequencies, the target's amplitudes, those of the errors, and the scale of rounding."""
-    first: CircleState = solution[0]
-    problem = first._problem
-    goal, start = problem.target_function, problem.represent(first._measure)
+    first: TorusState = solution[0]
+    problem, scales = first._problem, first._domain._scales
+    profile, goal, dim = problem.feature or problem.kernel, problem.target_function, len(scales)
     if k is None:
-        modes = goal.modes(_SEARCHED_BAND) - (relative_to == "start") * start.modes(_SEARCHED_BAND)
-        k = 1 + strongest(np.abs(modes[1:]))
-    target: ComplexArray = at_wavenumbers(k, goal.modes)
-    gaps = [solution.frequency_error(k)]
-    if predict:
-        changes = function_changes(first, solution.t - first.t, int(k[-1]))
-        first_gap = at_wavenumbers(k, start.modes) - target
-        gaps.append(np.abs(first_gap + [at_wavenumbers(k, change.modes) for change in changes]))
-    scale = float(np.abs((problem.feature or problem.kernel).coefficients).max())
-    return k, np.abs(target), np.array(gaps), scale
+        bands = spectra.least(spectra.most(profile.bands, (1,) * dim), (_SEARCHED_BAND[dim],) * dim)
+        box = goal.modes(bands) - (relative_to == "start") * first._function.modes(bands)
+        lengths, norms = _shells(bands, scales)
+        k = lengths[1 + strongest(norms(box)[1:])]
+    bands = tuple(min(math.ceil(1.001 * k[-1] / scale), WIDEST[dim]) for scale in scales)
+    lengths, norms = _shells(bands, scales)
+    nearest = np.searchsorted((lengths[1:] + lengths[:-1]) / 2, k)
+    if (misses := np.abs(lengths[nearest] - k) > 1e-3 * k).any():
+        raise ValueError(
+            f"no wave on {first._domain!r} has the frequency {k[misses][0]:g}, since waves have "
+            f"whole numbers of periods; the nearest is {lengths[nearest][misses][0]:.6g}"
+        )
+    nearest, target = np.unique(nearest), goal.modes(bands)
+    runs = [[norms(state._function.modes(bands) - target)[nearest] for state in solution]]
+    if predict and has_tangent_kernel(solution):
+        gap = first._function.modes(bands) - target
+        changes = function_changes(first, solution.t - first.t, max(bands))
+        runs.append([norms(gap + change.modes(bands))[nearest] for change in changes])
+    scale = float(np.abs(profile.coefficients).max())
+    return lengths[nearest], norms(target)[nearest], np.array(runs), scale
+
+
+def _shells(bands: spectra.Bands, scales: Array) -> tuple[Array, Callable[[ComplexArray], Array]]:
+    """The lengths that wave vectors have, and the function for a box's norm at each length."""
+    lengths = np.sqrt(spectra.squares(bands, scales))
+    rounded = np.round(lengths / scales.min(), 9).ravel()
+    _, firsts, shell = np.unique(rounded, return_index=True, return_inverse=True)
+    pairs = 1 + (spectra.wavenumbers(bands)[-1] > 0)
+
+    def norms(box: ComplexArray) -> Array:
+        return np.sqrt(np.bincount(shell, (pairs * np.abs(box) ** 2).ravel()))
+
+    return lengths.ravel()[firsts], norms
 
 
 def _projected(x: Array, direction: ArrayLike | None) -> Array:

@@ -7,17 +7,27 @@ from numpy.typing import ArrayLike
 
 from ..arrays import Array
 from ..checks import number, require_memory
-from ..circle import linearised as on_circle
-from ..circle.densities import angles
-from ..circle.functions import TWO_PI
-from ..circle.state import CircleState, at_points
 from ..data import Data
+from ..euclidean.state import EuclideanState
 from ..losses import LOSSES
 from ..network.linearised import linearised_outputs
 from ..network.parameters import input_rows
+from ..network.state import NetworkState
 from ..solution import Solution, require_states
+from ..torus.linearised import function_changes
+from ..torus.state import TorusState, at_points
 
-_CIRCLE_POINTS = 2048
+_GRID = {1: 2048, 2: 64, 3: 16}  # points along each axis of a torus
+
+
+def has_tangent_kernel(solution: Solution) -> bool:
+    """Whether the flow is the descent of a risk alone, which (155) linearises."""
+    first = solution[0]
+    if isinstance(first, TorusState):
+        problem = first._problem
+        extras = problem.terms.diffusion, problem.terms.birth_death, problem.potential.band
+        return not any(extras) and not (problem.terms.reaction and problem.potential.mean)
+    return isinstance(first, NetworkState)
 
 
 def checked_threshold(threshold: float) -> float:
@@ -33,9 +43,14 @@ def linearised(solution: Solution, x: ArrayLike) -> Any:
     """
     require_states(solution)
     first, elapsed = solution[0], solution.t - solution.t[0]
-    if isinstance(first, CircleState):
-        start, changes = first.function(x), on_circle.function_changes(first, elapsed, 0)
-        return start + np.array([at_points("x", x, change) for change in changes])
+    if not has_tangent_kernel(solution):
+        raise ValueError(
+            "the prediction is for a network, or a flow on a torus with no potential, diffusion or "
+            "birth_death; for those, see flow.decay_rates"
+        )
+    if isinstance(first, TorusState):
+        start, changes = first.function(x), function_changes(first, elapsed, 0)
+        return start + np.array([at_points(first._domain, "x", x, change) for change in changes])
     points, is_single = input_rows("x", x, first._problem.objective.inputs, np.dtype(np.float64))
     outputs = linearised_outputs(first, elapsed, points)
     outputs = outputs[..., 0] if outputs.shape[-1] == 1 else outputs
@@ -49,13 +64,19 @@ class Observations:
         if not isinstance(data, Data | None):
             raise TypeError(f"data must be sf.Data(x, y), not {type(data).__name__}")
         self._solution, problem = solution, solution[0]._problem
-        self.is_periodic, self._loss = isinstance(solution[0], CircleState), None
-        if self.is_periodic:
-            if (given := data or problem.data) is not None:
-                x, y, outputs = angles("x", given.x), given.y, 1
+        self.scales: Array | None = None  # on a torus
+        self._loss = None
+        if isinstance(first := solution[0], TorusState | EuclideanState):
+            flow: Any = solution.flow
+            if (given := data or flow.data) is not None:
+                x, y = flow.domain._rows("x", given.x), given.y
             else:
-                x = TWO_PI * np.arange(_CIRCLE_POINTS) / _CIRCLE_POINTS
-                y, outputs = problem.target_function(x), 1
+                if isinstance(first, TorusState):
+                    x = flow.domain.grid(_GRID[flow.domain.dim])
+                else:
+                    x = (problem.target or problem.initial).points
+                y = flow.target_function(x)
+            self.scales, outputs = getattr(flow.domain, "_scales", None), 1
         else:
             objective = problem.objective
             x, y, outputs = objective.x, objective.labels, objective.outputs
@@ -76,7 +97,9 @@ class Observations:
         """f − y with shape (1 or 2, times, n, outputs): as it was, then as predicted."""
         solution = self._solution
         runs = [solution.function(self.x)]
-        if predict and solution.stats.get("stepper") != "adam":  # which no kernel governs
+        if (
+            predict and has_tangent_kernel(solution) and solution.stats.get("stepper") != "adam"
+        ):  # which no kernel governs
             runs.append(linearised(solution, self.x))
         outputs = np.array(runs, dtype=np.float64).reshape(-1, *self.y.shape)
         for f in outputs:  # under each built-in loss, ℓ′ is the prediction minus the label

@@ -1,9 +1,11 @@
 """Choosing the frequencies that matter in labels over scattered points on a line."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import Array
-from ..circle.sums import TWO_PI, fourier_sums
+from ..torus.spectra import TWO_PI
+from ..torus.sums import fourier_sums
 
 MOST = 6
 FAINTEST = 1e-3  # as a share of the strongest amplitude
@@ -18,16 +20,19 @@ def waves(p: Array, k: Array) -> Array:
     return np.column_stack([np.ones(len(p)), np.cos(phases), np.sin(phases)])
 
 
-def strongest(amplitudes: Array) -> Array:
+def strongest(amplitudes: Array) -> NDArray[np.intp]:
     """The indices of up to `MOST` amplitudes that are not faint, in increasing order."""
     leading = np.argsort(-amplitudes, kind="stable")[:MOST]
-    return np.sort(leading[amplitudes[leading] >= FAINTEST * amplitudes.max()]).astype(float)
+    return np.sort(leading[amplitudes[leading] >= FAINTEST * amplitudes.max()])
 
 
-def leading_frequencies(p: Array, y: Array, is_periodic: bool) -> Array:
-    """A few sinusoids if they explain the labels, and otherwise the peak of each octave."""
-    distinct = len(np.unique(p))
-    lowest = 1.0 if is_periodic else TWO_PI * (1 - 1 / distinct) / float(np.ptp(p))
+def leading_frequencies(p: Array, y: Array, fundamental: float | None) -> Array:
+    """A few sinusoids if they explain the labels, and otherwise the peak of each octave.
+
+    On a circle they are multiples of its `fundamental`.
+    """
+    distinct, is_periodic = len(np.unique(p)), fundamental is not None
+    lowest = fundamental or TWO_PI * (1 - 1 / distinct) / float(np.ptp(p))
     count = int(np.clip((distinct - 1) // 2, 1, _HARMONICS))
     phases, y = lowest * (p - p.min()), y - y.mean(axis=0)
     some = np.random.default_rng(0).permutation(len(p))[:_FITTED_POINTS]
@@ -55,7 +60,7 @@ def _octave_peaks(phases: Array, y: Array, band: int, is_periodic: bool) -> Arra
 
 
 def _amplitudes(phases: Array, y: Array, band: int) -> Array:
-    return np.asarray(np.linalg.norm([fourier_sums(phases, part, band) for part in y.T], axis=0))
+    return np.asarray(np.linalg.norm([fourier_sums(phases, part, (band,)) for part in y.T], axis=0))
 
 
 def _lines(phases: Array, y: Array, count: int, whole: bool) -> Array:

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..checks import UserFunction, require_memory
 from ..methods import Particles
+from ..randomness import START, Draws
 from .layout import Parameters
 from .parameters import checked_parameters
 from .problem import Problem
-from .randomness import START, Draws
 from .state import NetworkState
 
 Initial = Mapping[str, Any] | Callable[[np.random.Generator, int], Mapping[str, Any]] | NetworkState

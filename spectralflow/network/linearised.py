@@ -5,8 +5,8 @@ import numpy as np
 from spectralflow_kernels import descent
 
 from ..arrays import Array
+from ..krylov import relax
 from ..losses import LOSSES
-from ..relaxation import relax
 from .objectives import Objective
 from .state import NetworkState
 

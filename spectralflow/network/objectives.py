@@ -11,9 +11,9 @@ from ..arrays import FloatArray
 from ..checks import require_memory
 from ..data import Data, Stream
 from ..losses import Loss
+from ..randomness import Draws
 from .network import Network
 from .parameters import in_precision
-from .randomness import Draws
 
 # From the packed parameters and the step's number to the risk and the rows of its gradient.
 Gradient = Callable[[FloatArray, int], tuple[float, FloatArray]]

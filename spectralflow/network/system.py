@@ -11,12 +11,12 @@ from spectralflow_kernels.runge_kutta import PythonDynamics, Slack
 from ..arrays import FloatArray, aligned_zeros
 from ..losses import LOSSES
 from ..methods import Particles, SmoothedParticles
+from ..randomness import BATCHES, NOISE, Draws
 from ..system import Stepping, System
 from .initial import InitialLaw
 from .network import Network
 from .objectives import STREAM_BATCH
 from .problem import Problem
-from .randomness import BATCHES, NOISE, Draws
 from .state import NetworkState
 
 

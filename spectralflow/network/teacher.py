@@ -16,6 +16,7 @@ from ..activations import CompiledActivation
 from ..arrays import Array, FloatArray
 from ..checks import real_array
 from ..losses import LOSSES
+from ..randomness import Draws
 from ..storable import Storable
 from .layer import Layer
 from .layout import Layout
@@ -23,7 +24,6 @@ from .models import TwoLayer
 from .network import Network
 from .objectives import Gradient, Objective
 from .parameters import checked_parameters
-from .randomness import Draws
 
 _OVERLAPS = {
     "relu": CompiledActivation("arc-cosine", ReluOverlap()),

@@ -19,7 +19,7 @@ def variables(solution: Solution) -> Variables:
     result: Variables = {"t": (("t",), solution.t)}
     if len(solution):
         for name in _DIAGNOSTICS:
-            if (values := getattr(solution, name)) is not None:
+            if (values := getattr(solution, name, None)) is not None:
                 result[name] = ("t",), values
         result |= solution[0]._variables(list(solution))
     return result

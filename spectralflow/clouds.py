@@ -1,0 +1,152 @@
+"""Weighted particles on any domain: their motion, growth and noise, given the forces on them."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from spectralflow_kernels.runge_kutta import PythonDynamics
+
+from .arrays import Array, aligned_zeros, padded, padded_size
+from .errors import Undefined
+from .krylov import has_negative_mode
+from .methods import Particles, SmoothedParticles
+from .randomness import NOISE, Draws
+from .system import System, Variables
+from .terms import Terms
+
+# (points, weights, velocity, chemical) → the energy without entropy, up to a constant. It writes
+# −∇μ, without the diffusion's part, and μ if there is room for it. Points are (dim, padded count).
+Forces = Callable[[Array, Array, Array, Array], float]
+
+NO_ENTROPY = (
+    "point particles have no density, and so no entropy; use SmoothedParticles(m, smoothing=h)"
+)
+
+
+def smoothing_of(method: Particles, terms: Terms) -> float | None:
+    if isinstance(method, SmoothedParticles):
+        return method.smoothing
+    if terms.needs_logarithm:
+        raise ValueError(f"with diffusion, reaction and birth_death need log ρ, but {NO_ENTROPY}")
+    return None
+
+
+def kept_as_given(method: Particles, count: int) -> bool:
+    """Whether the method takes the `count` initial particles as they are."""
+    if method.m is None and method.sampling is not None:
+        raise ValueError(f"sampling={method.sampling!r} needs m, the number of particles")
+    is_plain = method.sampling is None and method.seed is None
+    return method.m is None or (method.m == count and is_plain)
+
+
+def cloud_variables(clouds: Sequence[tuple[Array, Array]]) -> Variables:
+    points, weights = (np.array(part) for part in zip(*clouds, strict=True))
+    return {
+        "particles": (("t", "particle", "axis")[: points.ndim], points),
+        "weights": (("t", "particle"), weights),
+    }
+
+
+def by_axis(points: Array) -> Array:
+    """Points as (dim, padded count), padded by copies of the last."""
+    columns = np.atleast_2d(points.T)
+    result = aligned_zeros(len(columns), padded_size(len(points)))
+    result[:, : len(points)], result[:, len(points) :] = columns, columns[:, -1:]
+    return result
+
+
+def require_no_diffusion(terms: Terms) -> None:
+    if terms.diffusion:
+        raise Undefined("with diffusion, particles have no exact dissipation; use Spectral")
+
+
+def cloud_dissipation(
+    forces: Forces, points: Array, weights: Array, mobilities: Array, terms: Terms
+) -> float:
+    require_no_diffusion(terms)
+    places, masses = by_axis(points), padded(weights)
+    velocity, chemical = aligned_zeros(*places.shape), aligned_zeros(masses.size)
+    forces(places, masses, velocity, chemical)
+    return terms.dissipation(masses, mobilities @ velocity**2, chemical)
+
+
+class CloudSystem(System):
+    """The state is `by_axis(points)`, then under growth the factors that the weights grew by.
+
+    `mobilities` are the squared units of the state per unit of length, for each axis.
+    """
+
+    def __init__(self, points: Array, weights: Array, mobilities: Array, terms: Terms) -> None:
+        self._weights, self._mobilities, self._terms = weights, mobilities, terms
+        places = by_axis(points)
+        self._shape = places.shape
+        self.start = padded(np.append(places, np.ones(places.shape[1] * bool(terms.growth))))
+
+    def _move_by(self, forces: Forces, seed: int | None) -> None:
+        self.dynamics = _Cloud(forces, padded(self._weights), self._mobilities, self._terms, seed)
+        if self.safe_step is None:  # at a kink the velocity jumps, however short the step
+            self.noise = 2 * self._terms.diffusion * self._mobilities.sum() * self._shape[1]
+
+    def _cloud(self, y: Array) -> tuple[Array, Array]:
+        """New arrays of the points and their weights."""
+        m, split = len(self._weights), math.prod(self._shape)
+        points = y[:split].reshape(self._shape)[:, :m].T.copy()
+        factors = np.maximum(y[split : split + m], 0.0) if self._terms.growth else 1.0
+        return (points[:, 0] if len(self._mobilities) == 1 else points), self._weights * factors
+
+    def speed(self, y: Array, rate: Array) -> float:
+        """The root-mean-square speed, and the share of the mass that changes."""
+        weights, rates = (
+            self._cloud(y)[1],
+            rate.reshape(-1, self._shape[1])[:, : len(self._weights)],
+        )
+        squares = (1 / self._mobilities) @ rates[: self._shape[0]] ** 2
+        growth = float(np.abs(rates[self._shape[0] :] * self._weights).sum() / weights.sum())
+        return math.sqrt(np.sum(weights * squares) / weights.sum()) + growth
+
+    def is_stable(self, y: Array) -> bool:
+        """From differences of the velocity, in the scaling that makes them symmetric."""
+        split, weights = math.prod(self._shape), padded(self._cloud(y)[1])
+        scale = np.sqrt(np.outer(1 / self._mobilities, weights / weights.max())).ravel()
+        inverse = np.divide(1, scale, out=np.zeros(split), where=scale > 1e-6 * scale.max())
+        length = 1e-5 * (float(np.ptp(y[:split])) or 1.0) / (2 * math.pi)
+
+        def hessian(z: Array) -> Array:
+            shift = np.pad(z * inverse, (0, y.size - split))
+            step, ahead, behind = length / (np.abs(shift).max() or 1.0), *aligned_zeros(2, y.size)
+            self.dynamics.rate(y + step * shift, ahead)
+            self.dynamics.rate(y - step * shift, behind)
+            return np.asarray((inverse > 0) * scale * (behind - ahead)[:split] / (2 * step))
+
+        return not has_negative_mode(hessian, split)
+
+
+class _Cloud(PythonDynamics):
+    def __init__(
+        self, forces: Forces, weights: Array, mobilities: Array, terms: Terms, seed: int | None
+    ) -> None:
+        self._forces, self._weights, self._terms = forces, weights, terms
+        self._shape, self._split = (len(mobilities), weights.size), mobilities.size * weights.size
+        self._mobilities, self._is_scaled = mobilities[:, None], bool(np.any(mobilities != 1))
+        self._noise = Draws(seed, NOISE) if terms.diffusion else None
+
+    def rate(self, y: Array, out: Array) -> float:
+        terms, split = self._terms, self._split
+        factors, chemical, velocity = y[split:], out[split:], out[:split].reshape(self._shape)
+        weights = self._weights * factors if terms.growth else self._weights
+        energy = self._forces(y[:split].reshape(self._shape), weights, velocity, chemical)
+        if self._is_scaled:
+            velocity *= self._mobilities
+        if terms.growth:
+            chemical -= terms.birth_share * np.sum(weights * chemical) / weights.sum()
+            chemical *= -terms.growth * factors * (self._weights > 0)
+            if factors.min() < -1e-6:  # the step overshot
+                return math.inf
+        return energy
+
+    def settle(self, y: Array, steps: float, dt: float) -> None:
+        if dt and self._noise is not None:
+            kicks = self._noise.at(int(steps)).standard_normal(self._shape)
+            kicks *= np.sqrt(2 * self._terms.diffusion * dt * self._mobilities)
+            y[: self._split] += kicks.ravel()

@@ -1,0 +1,1 @@
+"""Kernel flows between point clouds in any dimension."""

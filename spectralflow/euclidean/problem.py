@@ -1,0 +1,110 @@
+"""A kernel flow between point clouds, reduced to checked arrays."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from spectralflow_kernels.radial import Gaussian
+
+from ..arrays import Array
+from ..domains import Euclidean
+from ..storable import Storable
+from ..terms import Terms
+from .potential import Potential, blurred
+from .profiles import Profile
+from .sums import pair_sums
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud(Storable):
+    """Weighted Gaussians of one `variance`, which may be 0, centred on the rows of `points`."""
+
+    points: Array
+    weights: Array
+    variance: float = 0.0
+
+    def log_density(self, points: Array) -> Array:
+        profile, nothing = Gaussian(-1 / self.variance), self.points[:, :0]
+        sums = pair_sums(profile, points, self.points, self.weights, nothing)[:, 0]
+        with np.errstate(divide="ignore"):
+            logs: Array = np.log(sums)
+        return logs - len(points.T) / 2 * math.log(2 * math.pi * self.variance)
+
+    def smoothed_logarithm(self) -> Array:
+        """The mean of log ρ over each of the Gaussians, or 0 for one with no weight."""
+        logarithms = blurred(self.log_density, self.points, math.sqrt(self.variance))
+        return np.where(self.weights > 1e-100, logarithms, 0.0)
+
+
+def radius_of(points: Array) -> float:
+    return math.sqrt(points.var(axis=0).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    domain: Euclidean
+    kernel: list[tuple[float, Profile]]
+    target: Cloud | None
+    initial: Cloud
+    potential: Potential | None
+    terms: Terms
+
+    def convolve(
+        self, cloud: Cloud, points: Array, variance: float = 0.0, slopes: bool = False
+    ) -> Array:
+        """K∗cloud, then with `slopes` its gradient, as rows; each averaged over this variance."""
+        centre = cloud.points[0]  # the gradient is a difference of sums, which is best near 0
+        carried = cloud.points - centre if slopes else cloud.points[:, :0]
+        sums = np.zeros((len(points), 2 + carried.shape[1]))
+        for weight, profile in self.kernel:
+            factor, compiled = profile.compiled(self.domain.dim, variance + cloud.variance)
+            masses = weight * factor * cloud.weights
+            sums += pair_sums(compiled, points, cloud.points, masses, carried)
+        if slopes:
+            sums[:, 2:] = (points - centre) * sums[:, 1:2] - sums[:, 2:]
+        sums[:, 1] = sums[:, 0]
+        return sums[:, 1:]
+
+    def interaction(self, first: Cloud, second: Cloud) -> float:
+        values = self.convolve(first, second.points, second.variance)[:, 0]
+        return float(np.sum(values * second.weights))
+
+    @cached_property
+    def target_energy(self) -> float:
+        return 0.0 if self.target is None else self.interaction(self.target, self.target) / 2
+
+    @cached_property
+    def radius(self) -> float:
+        """Of both clouds together, or 1 if they are a point."""
+        clouds = [cloud.points for cloud in (self.initial, self.target) if cloud is not None]
+        return radius_of(np.concatenate(clouds)) or 1.0
+
+    def kernel_at(self, r: Array) -> tuple[Array, Array]:
+        """K and K′."""
+        terms = (np.multiply(weight, profile.at(r)) for weight, profile in self.kernel)
+        values, slopes = sum(terms, np.zeros((2, len(r))))
+        return values, r * slopes
+
+    @cached_property
+    def scale(self) -> float:
+        """The size of the terms that add up to the risk."""
+        size = np.nanmax(np.abs(self.kernel_at(self.radius * np.array([0, 0.1, 1, 2]))[0]))
+        masses = [cloud.weights.sum() for cloud in (self.initial, self.target) if cloud is not None]
+        return float(size * max(masses) ** 2)
+
+    def forces(self, cloud: Cloud, needs_chemical: bool) -> tuple[Array, Array, float]:
+        """∇μ without the diffusion's part, μ, and the energy without entropy or a constant."""
+        points, smoothing = cloud.points, math.sqrt(cloud.variance)
+        field = self.convolve(cloud, points, cloud.variance, slopes=True)
+        own = field[:, 0] / 2
+        if self.target is not None:
+            field -= self.convolve(self.target, points, cloud.variance, slopes=True)
+        if self.potential is not None:
+            field[:, 0] += blurred(self.potential, points, smoothing)
+            field[:, 1:] += blurred(self.potential.gradient, points, smoothing)
+        energy = float(np.sum(cloud.weights * (field[:, 0] - own)))
+        if needs_chemical and self.terms.diffusion:
+            field[:, 0] += self.terms.diffusion * cloud.smoothed_logarithm()
+        return field[:, 1:], field[:, 0], energy

@@ -1,0 +1,90 @@
+"""Point and smoothed particles on a torus."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from spectralflow_kernels import series
+from spectralflow_kernels.field import Field
+from spectralflow_kernels.runge_kutta import Slack
+
+from ..arrays import Array, aligned_zeros, padded
+from ..clouds import CloudSystem, smoothing_of
+from ..methods import Particles
+from ..system import Stepping
+from ..threads import SHORTEST_TASK
+from .forces import forces_on, series_decay
+from .placement import place_particles
+from .problem import Problem
+from .risks import EmpiricalRisk
+from .spectra import TWO_PI
+from .state import TorusState
+from .sums import pass_seconds, wrap
+
+
+class ParticleSystem(CloudSystem):
+    def __init__(self, problem: Problem, method: Particles) -> None:
+        self._problem, self._smoothing = problem, smoothing_of(method, problem.terms)
+        self._by_pairs = self._smoothing is None and not problem.is_smooth
+        cloud = place_particles(problem, method)
+        super().__init__(cloud.points, cloud.weights, problem.domain._scales**2, problem.terms)
+        self._gain = 1.0
+        if not self._compile_whole():
+            forces = forces_on(problem, self._shape[1], self._smoothing)
+            self.safe_step = self._step_across_kinks() if self._by_pairs else None
+            self._move_by(forces, method.seed)
+
+    def _compile_whole(self) -> bool:
+        """Few particles on the circle take a microsecond a step, too little to leave Numba for."""
+        problem, terms, size = self._problem, self._terms, self._shape[1]
+        if problem.domain.dim > 1 or self._by_pairs or terms.diffusion or terms.birth_death:
+            return False
+        decay, gain = series_decay(problem, self._smoothing), float(self._mobilities[0])
+        band, field = len(decay) - 1, problem.field(decay, gain)
+        if not isinstance(field, Field) or pass_seconds(size, band) > 2 * SHORTEST_TASK:
+            return False
+        partial = aligned_zeros(series.PARTIAL_SUMS * (2 * band + 2))
+        scratch = *aligned_zeros(3, size), partial, *aligned_zeros(2, field.offset.size)
+        weights, self._gain = padded(self._weights), gain
+        self.dynamics = series.SeriesDynamics(field, terms.reaction / gain, band, weights, *scratch)
+        return True
+
+    def _step_across_kinks(self) -> float | None:
+        """Away from the kinks the curvature is about slope²/range, or for data slope²."""
+        risk, curvatures = self._problem.risk, []
+        parts = [part for part in (risk.profile, self._problem.potential) if part.band]
+        if not any(part.slope_jump for part in parts):
+            return None
+        for part in parts:
+            values = part.pieces[:, 0]
+            slope = float(np.abs(np.diff(values)).max()) * len(values) / TWO_PI
+            is_feature = part is risk.profile and isinstance(risk, EmpiricalRisk)
+            curvatures.append(slope**2 / (1.0 if is_feature else float(np.ptp(values)) or 1.0))
+        return 0.1 / (sum(curvatures) * float(self._mobilities[0]))
+
+    def read(self, t: float, y: Array) -> TorusState:
+        angles, weights = self._cloud(y)
+        points = wrap(angles) / self._problem.domain._scales
+        return TorusState(t, self._problem, cloud=(points, weights), smoothing=self._smoothing)
+
+    def energy_slack(self, stepping: Stepping) -> Slack:
+        problem = self._problem
+        if self._terms.diffusion:
+            return Slack(math.inf)
+        slack = self._gain * problem.rounding_slack(stepping)
+        if self._by_pairs:
+            slack += 1e-11 * problem.scale  # the error of the cubic pieces
+        if self.safe_step is None:
+            return Slack(slack)
+        # Particles chatter across a kink. A step that is surely stable is allowed all of that,
+        # and a longer one only while it keeps most of its descent.
+        if (stepping.dt or 0) > self.safe_step:
+            return Slack(slack, of_descent=0.1)
+        if isinstance(problem.risk, EmpiricalRisk):
+            return Slack(slack, of_first=0.5)
+        jump = sum(part.slope_jump for part in (problem.kernel, problem.potential) if part.band)
+        return Slack(slack + (stepping.dt or self.safe_step) * self._mobilities[0] * jump**2)
+
+    def describe(self) -> dict[str, Any]:
+        return {"particles": len(self._weights), "path": "pairs" if self._by_pairs else "banded"}

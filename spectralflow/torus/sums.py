@@ -1,0 +1,154 @@
+"""Threaded sums over scattered points: Fourier sums, series and pairs."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spectralflow_kernels import box_series, pairs, series
+
+from ..arrays import Array, ComplexArray, aligned_zeros, padded, padded_size
+from ..clouds import by_axis
+from ..threads import spread
+from . import spectra
+from .spectra import TWO_PI, Bands
+
+
+def pass_seconds(points: int, band: int) -> float:
+    """Roughly how long one pass of a Fourier sum takes."""
+    return points * (1e-9 + 2e-10 * band)
+
+
+class Phases:
+    """Fourier sums at a padded array of points, to and from wavenumbers up to `band`."""
+
+    def __init__(self, size: int, band: int) -> None:
+        self._cosines, self._sines = aligned_zeros(2, size)
+        self._band, self._seconds = band, pass_seconds(size, band)
+
+    def gather(self, points: Array, weights: Array) -> ComplexArray:
+        """The coefficients of weighted points, whose phases are kept for `scatter`."""
+        points = points.reshape(-1)
+
+        def task(part: slice) -> Array:
+            cosines, sines = self._cosines[part], self._sines[part]
+            sums = np.empty(2 * self._band + 2)
+            series.phases(points[part], cosines, sines)
+            partial = np.empty(series.PARTIAL_SUMS * sums.size)
+            series.fourier_sums(cosines, sines, weights[part], partial, sums)
+            return sums
+
+        first, *rest = spread(task, points.size, self._seconds)
+        return sum(rest, first).view(np.complex128)
+
+    def scatter(self, coefficients: Array, out: Array, points: Array | None = None) -> None:
+        """Sum a series at `points`, which are by default those last gathered."""
+
+        def task(part: slice) -> None:
+            cosines, sines = self._cosines[part], self._sines[part]
+            if points is not None:
+                series.phases(points[part], cosines, sines)
+            series.sum_series(coefficients, self._band, cosines, sines, out[part])
+
+        spread(task, out.size, self._seconds)
+
+    def descend(self, box: ComplexArray, points: Array, velocity: Array, values: Array) -> None:
+        """Write −∇V at the points last gathered, and V if there is room. It overwrites `box`."""
+        if values.size:
+            self.scatter(box.view(np.float64), values)
+        series.descend(box.view(np.float64), self._band)
+        self.scatter(box.view(np.float64), velocity[0])
+
+
+class BoxPhases:
+    """The same in two or three dimensions, for the wavenumbers where `support` is true."""
+
+    def __init__(self, support: NDArray[np.bool_]) -> None:
+        self._shape, self._dim = support.shape, support.ndim
+        support = support.reshape(-1, *support.shape[-2:])
+        self._lengths = (support * np.arange(1, support.shape[-1] + 1)).max(axis=-1)
+        self._seconds = 4e-10 * float(self._lengths.sum() + 2 * self._lengths.size)
+
+    def gather(self, points: Array, weights: Array) -> ComplexArray:
+        shape = *self._lengths.shape, 2 * self._shape[-1], box_series.PARTIAL_SUMS
+
+        def task(part: slice) -> Array:
+            partial, stop = aligned_zeros(*shape), min(part.stop, weights.size)
+            box_series.box_sums(points, weights, part.start, stop, self._lengths, partial)
+            return np.asarray(np.einsum("abkp->abk", partial))
+
+        first, *rest = spread(task, weights.size, weights.size * self._seconds)
+        return sum(rest, first).view(np.complex128).reshape(self._shape) / TWO_PI**self._dim
+
+    def descend(self, box: ComplexArray, points: Array, velocity: Array, values: Array) -> None:
+        size, floats = points.shape[1], box.view(np.float64).reshape(*self._lengths.shape, -1)
+        values = values if values.size else np.empty(size)
+
+        def task(part: slice) -> None:
+            span = part.start, min(part.stop, size)
+            box_series.sum_box(floats, self._lengths, points, *span, values, velocity)
+
+        spread(task, size, size * self._seconds)
+        np.negative(velocity, out=velocity)
+
+
+def wrap(points: Array) -> Array:
+    """The same angles in [0, 2π)."""
+    wrapped = points.copy()
+    outside = (points < 0) | (points >= TWO_PI)
+    if outside.any():  # twice, since the first rounds a tiny negative up to 2π
+        wrapped[outside] = points[outside] % TWO_PI % TWO_PI
+    return wrapped
+
+
+def _near_origin(points: Array) -> Array:
+    """Padded angles, wrapped if they are too large for the vector sine."""
+    near = wrap(points) if np.abs(points).max(initial=0) > 1e6 else points
+    return padded(near) if points.ndim == 1 else by_axis(near)
+
+
+def fourier_sums(points: Array, weights: Array, bands: Bands) -> ComplexArray:
+    angles = _near_origin(points)
+    if len(bands) == 1:
+        return Phases(angles.size, bands[0]).gather(angles, padded(weights))
+    return BoxPhases(np.ones(spectra.shape_of(bands), bool)).gather(angles, padded(weights))
+
+
+def sum_series(coefficients: ComplexArray, points: Array) -> Array:
+    angles = _near_origin(points)
+    out = np.empty(angles.shape[-1])
+    if coefficients.ndim == 1:
+        Phases(out.size, len(coefficients) - 1).scatter(coefficients.view(np.float64), out, angles)
+    elif out.size:
+        BoxPhases(coefficients != 0).descend(coefficients, angles, np.empty_like(angles), out)
+    return out[: len(points)]
+
+
+def pair_sums(pieces: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
+    """Σ weight·g(point − source) and its derivative, for g given as cubic pieces."""
+    values, slopes = np.empty(len(points)), np.empty(len(points))
+    if spare := -len(sources) % pairs.LANES:
+        sources, weights = (np.concatenate([part, np.zeros(spare)]) for part in (sources, weights))
+
+    def task(part: slice) -> None:
+        pairs.pair_sums(pieces, points[part], sources, weights, values[part], slopes[part])
+
+    spread(task, len(points), 2e-9 * len(points) * len(sources))
+    return values, slopes
+
+
+def _sorted_phases(points: Array) -> tuple[NDArray[np.intp], Array]:
+    angles = wrap(points)
+    order = angles.argsort(kind="stable")  # quick, since particles keep their order
+    table = np.zeros((3, padded_size(len(points))))
+    table[0, : len(points)] = angles[order]
+    series.phases(table[0], table[1], table[2])
+    return order, table
+
+
+def arc_sums(arcs: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
+    """The same for g given as arcs, in the time that it takes to sort."""
+    source_order, source_table = sorted_sources = _sorted_phases(sources)
+    order, table = sorted_sources if points is sources else _sorted_phases(points)
+    in_order, values, slopes = np.zeros((2, len(points))), *np.empty((2, len(points)))
+    pairs.arc_sums(arcs, table, source_table, weights[source_order], in_order[0], in_order[1])
+    values[order], slopes[order] = in_order
+    return values, slopes
