@@ -6,13 +6,25 @@ import circle
 import estimators
 import files
 import filtering
+import kuramoto
 import network_variants
 import networks
 import sweeps
+import torus
 from timing import HEADER
 
 if __name__ == "__main__":
-    modules = circle, networks, network_variants, files, filtering, sweeps, estimators
+    modules = (
+        circle,
+        torus,
+        kuramoto,
+        networks,
+        network_variants,
+        files,
+        filtering,
+        sweeps,
+        estimators,
+    )
     benchmarks = {job.__name__: job for module in modules for job in module.BENCHMARKS}
     if unknown := set(sys.argv[1:]) - set(benchmarks):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(benchmarks)}")

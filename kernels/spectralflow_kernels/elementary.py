@@ -53,6 +53,16 @@ def decay(x: Vector) -> Vector:
 
 
 @inline
+def halvings(x: Vector) -> Vector:
+    """2ˣ for float64 x ≤ 0, in fewer and shorter chains of products than `decay`."""
+    n = nearest_integer(x)
+    rest = x - n
+    square = rest * rest
+    series = polynomial(square, fits.POWER_EVEN_64) + rest * polynomial(square, fits.POWER_ODD_64)
+    return where_less(x, -450.0, 0.0, power_of_two(n) * series)
+
+
+@inline
 def tanh(x: Vector) -> Vector:
     """With relative accuracy. Padé's eʳ = (even + odd)/(even − odd) shares the one division."""
     twice = x + x

@@ -4,9 +4,10 @@ A profile is a NamedTuple whose `at(r²)` gives K and K′(r)/r. Distances come 
 coordinates, so they are accurate for close points, and exactly 0 for equal ones.
 """
 
+import math
 from typing import Any, NamedTuple
 
-from .elementary import decay
+from .elementary import halvings
 from .jit import Array, inline, kernel, tuple_method
 from .product import ROWS, distance_block, multiply_block
 from .simd import (
@@ -29,29 +30,31 @@ CELLS_PER_OCTAVE, OCTAVES = 256, 128  # of r² in a table, centred on 1
 
 Pair = tuple[Vector, Vector]
 
+_ZERO = 1e-300
 _LEAST, _GREATEST = 2.0 ** (-OCTAVES // 2), 2.0 ** (OCTAVES // 2) * (1 - 1e-9)
 
 tuple_method("at")(lambda self, square: self.instance_class.at)
 
 
 class Gaussian(NamedTuple):
-    """exp(curvature·r²/2), with curvature < 0."""
+    """exp(curvature·r²/2), with curvature < 0. Its slope leaves out the factor `curvature`."""
 
     curvature: float
+    is_own_slope: bool = True
 
     def at(self, square: Vector) -> Pair:
-        value = decay((0.5 * self.curvature) * square)
-        return value, self.curvature * value
+        value = halvings((0.5 / math.log(2) * self.curvature) * square)
+        return value, value
 
 
 class Distance(NamedTuple):
     """r. Equal points exert no force."""
 
-    floor: float = 1e-300
+    is_own_slope: bool = False
 
     def at(self, square: Vector) -> Pair:
         root = square_root(square)
-        return root, where_less(square, self.floor, 0.0, 1.0 / root)
+        return root, where_less(square, _ZERO, 0.0, 1.0 / root)
 
 
 @inline
@@ -66,14 +69,15 @@ class Tabulated(NamedTuple):
     values: Array
     slopes: Array
     at_zero: float
+    is_own_slope: bool = False
 
     def at(self, square: Vector) -> Pair:
         clipped = where_less(square, _LEAST, _LEAST, square)
         cell, u = octave_cells(where_less(clipped, _GREATEST, clipped, _GREATEST))
         cell -= (1023 - OCTAVES // 2) * CELLS_PER_OCTAVE
         return (
-            where_less(square, 1e-300, self.at_zero, _cubic(self.values, cell, u)),
-            where_less(square, 1e-300, 0.0, _cubic(self.slopes, cell, u)),
+            where_less(square, _ZERO, self.at_zero, _cubic(self.values, cell, u)),
+            where_less(square, _ZERO, 0.0, _cubic(self.slopes, cell, u)),
         )
 
 
@@ -87,7 +91,7 @@ def radial_sums(
     scratch: Array,
     sums: Array,
 ) -> None:
-    """Add Σ weight·K, then Σ weight·K′/r, then Σ weight·(K′/r)·carried to the rows of `sums`.
+    """Add Σ weight·K, unless K is its own slope, then Σ (K′/r)·carried to the rows of `sums`.
 
     `panels` is [panel, coordinate, point], and `sums` is [panel, row, point]. `carried` has a row
     for each source and SOURCE_UNIT spare ones. `scratch` holds 2 × TILE × LANES numbers.
@@ -100,23 +104,20 @@ def radial_sums(
             for j in range(0, count, ROWS):
                 scalars = (sources, (first + j) * dim, dim, 1)
                 distance_block(dim, scalars, points, (scratch, j * LANES, LANES), ROWS, False)
+            for j in range(0, count * LANES, BLOCK):
+                value, slope = profile.at(load(scratch, j, BLOCK))
+                store(scratch, j, slope)
+                if not profile.is_own_slope:
+                    store(scratch, TILE * LANES + j, value)
             out = panel * rows * LANES
-            values, slopes = load(sums, out, LANES), load(sums, out + LANES, LANES)
-            for j in range(0, count, 2):
-                value, slope = profile.at(load(scratch, j * LANES, BLOCK))
-                store(scratch, j * LANES, slope)
-                store(scratch, (TILE + j) * LANES, value)
-            other_values = other_slopes = full_like(values, 0.0)  # so that no sum waits for itself
-            for j in range(count):
-                weight = item(weights, first + j)
-                slope = weight * load(scratch, j * LANES, LANES)
-                store(scratch, j * LANES, slope)
-                value = weight * load(scratch, (TILE + j) * LANES, LANES)
-                values, other_values = other_values, values + value
-                slopes, other_slopes = other_slopes, slopes + slope
-            store(sums, out, values + other_values)
-            store(sums, out + LANES, slopes + other_slopes)
+            if not profile.is_own_slope:
+                even = load(sums, out, LANES)
+                odd = full_like(even, 0.0)  # two sums, so that neither waits for the other
+                for j in range(count):
+                    term = item(weights, first + j) * load(scratch, (TILE + j) * LANES, LANES)
+                    even, odd = odd, even + term
+                store(sums, out, even + odd)
             for c in range(0, columns, ROWS):
                 scalars = (carried, first * columns + c, 1, columns)
-                moments = (sums, out + (2 + c) * LANES, LANES)
+                moments = (sums, out + (1 + c) * LANES, LANES)
                 multiply_block(count, scalars, (scratch, 0, LANES), moments, columns - c, True)

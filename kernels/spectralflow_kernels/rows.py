@@ -81,7 +81,7 @@ def banded_rows(
     extended: Array,
     slopes: Array,
 ) -> None:
-    """Products by direct convolution, for the rows from `first` to `stop`.
+    """Products by direct convolution, for the floats of each row from `first` to `stop`.
 
     `potentials` holds the derivatives of V along the other axes, then V. `out` gets ρ times each
     derivative, then ∂(ρ ∂V) − growth·ρV along the last axis, whose mobility times k is in `turns`.
@@ -90,8 +90,9 @@ def banded_rows(
     fields, rows, narrow = potentials.shape
     width, last = turns.size, fields - 1
     origin = (extended.size - width) // 2
-    for row in range(first, stop):
-        for i in range(0, width, LANES):
+    margin = (2 * band + LANES - 1) // LANES * LANES
+    for row in range(rows):
+        for i in range(max(0, first - margin), min(width, stop + margin), LANES):
             own = load(density, row * density.shape[1] + i, LANES)
             store(extended, origin + i, where_less(absolute(own), NEGLIGIBLE, 0.0, own))
         extended[origin + 1] = 0.0
@@ -99,7 +100,7 @@ def banded_rows(
         for j in range(2, 2 * band + 2, 2):
             store(extended, origin - j, conjugate(load(extended, origin + j, 2)))
             store(slopes, j, times_i(load(potentials, potential + j, 2)) * (j >> 1))
-        for i in range(0, width, LANES):
+        for i in range(first, stop, LANES):
             for field in range(last):
                 start = (field * rows + row) * narrow
                 flux = _convolved(extended, origin + i, potentials, start, band)
@@ -110,6 +111,54 @@ def banded_rows(
             if growth > 0:
                 rate -= growth * _convolved(extended, origin + i, potentials, potential, band)
             store(out, (last * rows + row) * out.shape[2] + i, rate)
+
+
+@kernel
+def load_block(
+    density: ComplexArray,
+    potentials: ComplexArray,
+    first: int,
+    last: int,
+    band: int,
+    block: ComplexArray,
+) -> None:
+    """Fill a block's half spectra from row `first` on: ρ, V's derivatives, and V if it has room."""
+    dim, rows = potentials.shape[:2]
+    for field in range(block.shape[0]):
+        count = band + 1 if field else last + 1
+        for i in range(block.shape[1]):
+            row = min(first + i, rows - 1)
+            source = potentials[min(field, dim) - 1, row] if field else density[row]
+            target = block[field, i]
+            if field == dim:
+                for k in range(count):
+                    target[k] = complex(-k * source[k].imag, k * source[k].real)
+            else:
+                for k in range(count):
+                    target[k] = source[k]
+            rest = target[count:]
+            for k in range(rest.size):
+                rest[k] = 0.0
+
+
+@kernel
+def store_block(
+    block: ComplexArray, turns: Array, growth: float, first: int, stop: int, out: ComplexArray
+) -> None:
+    """From the half spectra of ρ times each later field of a block, what `banded_rows` writes."""
+    dim = out.shape[0]
+    for field in range(dim):
+        for i in range(stop - first):
+            source, target = block[field + 1, i], out[field, first + i]
+            if field < dim - 1:
+                for k in range(turns.size):
+                    target[k] = source[k]
+                continue
+            for k in range(turns.size):
+                target[k] = complex(-turns[k] * source[k].imag, turns[k] * source[k].real)
+            source = block[block.shape[0] - 1, i]
+            for k in range(turns.size if growth > 0 else 0):
+                target[k] -= growth * source[k]
 
 
 @kernel

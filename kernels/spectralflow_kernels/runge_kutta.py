@@ -223,6 +223,8 @@ def take_steps(
                 * math.pow(clock[LAST_ERROR], 0.2 / order)
             )
             clock[LAST_ERROR] = error
+            if phis is not None and 0.93 * size < dt < 1.1 * size:  # not worth new φ functions
+                dt = size
     clock[TIME], clock[STEP_SIZE], clock[STEPS] = t, dt, steps
     clock[LOWEST_ENERGY], clock[PEAK_TAIL] = lowest, peak_tail
     return status

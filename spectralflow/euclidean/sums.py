@@ -25,14 +25,16 @@ def pair_sums(profile: Any, points: Array, sources: Array, weights: Array, carri
     count, padded_count = -(-n // LANES), round_up(len(sources), SOURCE_UNIT)
     panels, sums = aligned_zeros(count, dim, LANES), aligned_zeros(count, 2 + columns, LANES)
     panels[:] = _extended(points, count * LANES).reshape(count, LANES, dim).swapaxes(1, 2)
-    given = (
-        _extended(sources, padded_count),
-        np.append(weights, np.zeros(padded_count - len(weights))),
-        _extended(carried, padded_count + SOURCE_UNIT),
-    )
+    weighted = aligned_zeros(padded_count + SOURCE_UNIT, 1 + columns)
+    weighted[: len(weights), 0] = weights
+    np.multiply(carried, weights[:, None], out=weighted[: len(weights), 1:])
+    given = _extended(sources, padded_count), weighted[:padded_count, 0].copy(), weighted
 
     def task(part: slice) -> None:
         radial_sums(profile, panels[part], *given, aligned_zeros(2 * TILE * LANES), sums[part])
 
-    spread(task, count, n * padded_count * (1e-9 + 5e-11 * (dim + columns)), unit=1)
+    spread(task, count, n * padded_count * (8e-10 + 5e-11 * (dim + columns)), unit=1)
+    if profile.is_own_slope:
+        sums[:, 0] = sums[:, 1]
+        sums[:, 1:] *= profile.curvature
     return sums.swapaxes(1, 2).reshape(-1, 2 + columns)[:n]

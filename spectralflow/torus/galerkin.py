@@ -25,7 +25,7 @@ from .spectra import Bands
 
 _FLAGS = ("FFTW_ESTIMATE",)  # measuring takes seconds, and rounds differently each time
 _WORTH_A_THREAD = 3000  # lifted coefficients
-_BLOCK_POINTS = 2**14  # of the grid at a time, to stay in cache
+_BLOCK_POINTS = 2**15  # of the grid at a time, to stay in cache
 
 
 def _complex_zeros(*shape: int) -> ComplexArray:
@@ -34,6 +34,12 @@ def _complex_zeros(*shape: int) -> ComplexArray:
 
 def _shares(count: int, parts: int) -> list[tuple[int, int]]:
     return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def _column_shares(columns: int, parts: int) -> list[tuple[int, int]]:
+    """In whole cache lines, which threads then do not share."""
+    line = rows.LANES // 2
+    return [(line * a, min(line * b, columns)) for a, b in _shares(-(-columns // line), parts)]
 
 
 class _Lift:
@@ -48,13 +54,15 @@ class _Lift:
         width += rows.LANES // 2 * (width % 16 == 0)
         self._box = (-1, columns)
         self.rows = _complex_zeros(len(factors), math.prod(sizes), width)
-        self._spectrum = _complex_zeros(*self.rows.shape) if sizes else self.rows
+        # Going up, the padding must stay 0. Going down, a box is quicker in place, and a plane not.
+        is_in_place = not sizes or (direction == "FORWARD" and len(sizes) > 1)
+        self._spectrum = self.rows if is_in_place else _complex_zeros(*self.rows.shape)
         self._factors = np.array(
             [np.broadcast_to(factor, (*outer, 1)).ravel() for factor in factors], np.complex128
         )
         places = np.broadcast_arrays(*spectra.fft_places(bands, [*sizes, columns])[:-1])
         self._places = np.ravel(np.ravel_multi_index(places, sizes) if sizes else 0)
-        self._columns, self._transforms = _shares(columns, threads), []
+        self._columns, self._transforms = _column_shares(columns, threads), []
         for first, stop in self._columns:
             pair = [
                 part.reshape(len(factors), *sizes, width)[..., first:stop]
@@ -85,37 +93,28 @@ class _GridRows:
         reach = last if terms.needs_logarithm else band
         size = 2 * spectra.quick_size(last + reach // 2 + 1)
         blocks = math.ceil((stop - first) / max(1, _BLOCK_POINTS // size))
-        self._blocks = [slice(first + a, first + b) for a, b in _shares(stop - first, blocks)]
+        self._blocks = [(first + a, first + b) for a, b in _shares(stop - first, blocks)]
         count, fields = math.ceil((stop - first) / blocks), domain.dim + 1 + bool(terms.growth)
         self._half = _complex_zeros(fields, count, size // 2 + 1)
         self._grid = aligned_zeros(fields, count, size)
         flags = (*_FLAGS, "FFTW_DESTROY_INPUT")
         self._to_grid = pyfftw.FFTW(self._half, self._grid, (-1,), "FFTW_BACKWARD", flags)
         self._to_modes = pyfftw.FFTW(self._grid[1:], self._half[1:], flags=flags)
-        self._slope = 1j * np.arange(band + 1)
-        self._turns = 1j * np.arange(last + 1) * domain._scales[-1] ** 2
+        self._bands, self._turns = (last, band), np.arange(last + 1) * domain._scales[-1] ** 2
         self._terms, self._density_scale, self.size = terms, domain._density_scale, size
 
     def __call__(self, density: ComplexArray, potentials: ComplexArray, out: ComplexArray) -> None:
-        dim, terms, grid = len(out), self._terms, self._grid
-        wide, narrow = len(self._turns), len(self._slope)
-        for block in self._blocks:
-            self._half.fill(0)
-            half, given = self._half[:, : block.stop - block.start], potentials[:, block, :narrow]
-            half[0, :, :wide] = density[0, block, :wide]
-            half[1:dim, :, :narrow] = given[:-1]
-            np.multiply(given[-1], self._slope, out=half[dim, :, :narrow])
-            half[dim + 1 :, :, :narrow] = given[-1]
-            self._to_grid.execute()
-            if terms.needs_logarithm:  # ripples below 0 have no entropy
-                positive = np.where(grid[0] > 0, grid[0] * self._density_scale, 1.0)
-                grid[-1] += terms.diffusion * np.log(positive)
-            grid[1:] *= grid[0]
-            self._to_modes.execute()
-            out[:-1, block, :wide] = half[1:dim, :, :wide]
-            np.multiply(half[dim, :, :wide], self._turns, out=out[-1, block, :wide])
-            if terms.growth:
-                out[-1, block, :wide] -= terms.growth * half[-1, :, :wide]
+        terms, grid = self._terms, self._grid
+        with np.errstate(all="ignore"):  # each thread has its own setting
+            for first, stop in self._blocks:
+                rows.load_block(density[0], potentials, first, *self._bands, self._half)
+                self._to_grid.execute()
+                if terms.needs_logarithm:  # ripples below 0 have no entropy
+                    positive = np.where(grid[0] > 0, grid[0] * self._density_scale, 1.0)
+                    grid[-1] += terms.diffusion * np.log(positive)
+                grid[1:] *= grid[0]
+                self._to_modes.execute()
+                rows.store_block(self._half, self._turns, terms.growth, first, stop, out)
 
 
 class _BandedRows:
@@ -127,7 +126,7 @@ class _BandedRows:
         turns = aligned_zeros(round_up(2 * last + 2, rows.LANES))
         turns[: 2 * last + 2] = np.repeat(np.arange(last + 1) * domain._scales[-1] ** 2, 2)
         scratch = aligned_zeros(turns.size + 2 * padded_size(2 * band)), np.zeros(2 * band + 2)
-        self._settings: Any = band, turns, terms.growth, first, stop, *scratch
+        self._settings: Any = band, turns, terms.growth, 2 * first, 2 * stop, *scratch
 
     def __call__(self, density: ComplexArray, potentials: ComplexArray, out: ComplexArray) -> None:
         own, given, result = (part.view(np.float64) for part in (density[0], potentials, out))
@@ -151,10 +150,10 @@ class Galerkin(PythonDynamics):
         sizes = [spectra.quick_size(2 * a + b + 1) for a, b in zip(lasts, reach, strict=True)][:-1]
         count = math.prod(sizes)
         threads = max(1, min(available(), count, count * lasts[-1] // _WORTH_A_THREAD))
+        # By columns, a thread keeps its data through all three phases.
         kind = _BandedRows if is_banded else _GridRows
-        self._products = [
-            kind(lasts[-1], bands[-1], domain, terms, *share) for share in _shares(count, threads)
-        ]
+        shares = _column_shares(lasts[-1] + 1, threads) if is_banded else _shares(count, threads)
+        self._products = [kind(lasts[-1], bands[-1], domain, terms, *share) for share in shares]
         slopes = [1j * k for k in spectra.wavenumbers(bands)[:-1]]
         self._density = _Lift(lasts, sizes, [1], threads, "BACKWARD")
         self._potentials = _Lift(bands, sizes, [*slopes, 1], threads, "BACKWARD")
@@ -187,8 +186,7 @@ class Galerkin(PythonDynamics):
             self._potentials.up(potential, thread)
 
         def multiply(thread: int) -> None:
-            with np.errstate(all="ignore"):  # each thread has its own setting
-                self._products[thread](self._density.rows, self._potentials.rows, self._fluxes.rows)
+            self._products[thread](self._density.rows, self._potentials.rows, self._fluxes.rows)
 
         for phase in lift, multiply, partial(self._fluxes.down, _box(out, self._shape)):
             together(*[partial(phase, thread) for thread in threads])
