@@ -47,10 +47,10 @@ def _spectral_row(dim: int, modes: int, is_smooth: bool, sizes, steps: int, goal
 
 def grids() -> Iterator[Row]:
     """JAX tries the quick grid sizes that avoid aliasing."""
-    yield _spectral_row(2, 257, True, (270, 280, 288), 100, 3)
-    yield _spectral_row(3, 65, True, (75, 80), 10, 3)
+    yield _spectral_row(2, 257, True, (270, 280, 288), 150, 3)
+    yield _spectral_row(3, 65, True, (75, 80), 20, 3)
     yield _spectral_row(2, 257, False, (392, 400), 50, 2)
-    yield _spectral_row(3, 65, False, (98, 100), 8, 2)
+    yield _spectral_row(3, 65, False, (98, 100), 12, 2)
 
 
 def other_grids() -> Iterator[Row]:

@@ -8,7 +8,7 @@ import numpy as np
 from spectralflow_kernels.runge_kutta import PythonDynamics
 
 from .arrays import Array, aligned_zeros, padded, padded_size
-from .errors import Undefined
+from .errors import SolveError, Undefined
 from .krylov import has_negative_mode
 from .methods import Particles, SmoothedParticles
 from .randomness import NOISE, Draws
@@ -61,6 +61,16 @@ def require_no_diffusion(terms: Terms) -> None:
         raise Undefined("with diffusion, particles have no exact dissipation; use Spectral")
 
 
+def require_overlap(own_share: float) -> None:
+    """`own_share` is the part of ∫ρ² that comes from each smoothed particle with itself."""
+    if own_share > 0.5:
+        raise SolveError(
+            "The smoothed particles overlap too little to estimate log ρ, which reaction and "
+            "birth_death need under diffusion. Use more particles or a larger smoothing; many "
+            "dimensions need very many."
+        )
+
+
 def cloud_dissipation(
     forces: Forces, points: Array, weights: Array, mobilities: Array, terms: Terms
 ) -> float:
@@ -81,6 +91,7 @@ class CloudSystem(System):
         self._weights, self._mobilities, self._terms = weights, mobilities, terms
         places = by_axis(points)
         self._shape = places.shape
+        self._units = 1.0, 1.0  # the state's own length and rate
         self.start = padded(np.append(places, np.ones(places.shape[1] * bool(terms.growth))))
 
     def _move_by(self, forces: Forces, seed: int | None) -> None:
@@ -101,9 +112,9 @@ class CloudSystem(System):
             self._cloud(y)[1],
             rate.reshape(-1, self._shape[1])[:, : len(self._weights)],
         )
-        squares = (1 / self._mobilities) @ rates[: self._shape[0]] ** 2
+        squares = np.sum((rates[: self._shape[0]] / self._units[0]) ** 2, axis=0)
         growth = float(np.abs(rates[self._shape[0] :] * self._weights).sum() / weights.sum())
-        return math.sqrt(np.sum(weights * squares) / weights.sum()) + growth
+        return (math.sqrt(np.sum(weights * squares) / weights.sum()) + growth) / self._units[1]
 
     def is_stable(self, y: Array) -> bool:
         """From differences of the velocity, in the scaling that makes them symmetric."""
@@ -119,7 +130,7 @@ class CloudSystem(System):
             self.dynamics.rate(y - step * shift, behind)
             return np.asarray((inverse > 0) * scale * (behind - ahead)[:split] / (2 * step))
 
-        return not has_negative_mode(hessian, split)
+        return not has_negative_mode(hessian, split, of_greatest=1e-5)
 
 
 class _Cloud(PythonDynamics):

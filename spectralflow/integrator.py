@@ -160,7 +160,7 @@ class Integrator:
         while cursor.steps < last_step:
             system = self.system(cursor)
             attempts = int(min(self._burst, last_step - cursor.steps))
-            watch_pace = self.stepping.dt is None and system.safe_step is not None
+            watch_pace = self.stepping.dt is None and bool(system.safe_step or system.least_step)
             if watch_pace:
                 attempts = min(attempts, mark.attempts + _PACE_WINDOW - cursor.attempts)
             cursor, status = self._run_burst(cursor, until, land, attempts)
@@ -207,8 +207,9 @@ class Integrator:
     def _check_pace(self, mark: Cursor, cursor: Cursor) -> None:
         """Fail if steps are often rejected or far shorter than a stable one, with many to go."""
         mean_step = (cursor.t - mark.t) / _PACE_WINDOW
-        struggling = 8 * (cursor.steps - mark.steps) < 7 * _PACE_WINDOW
-        tiny = 4 * mean_step < (self._system.safe_step or 0)
+        safe_step = self._system.safe_step or 0.0
+        struggling = safe_step and 8 * (cursor.steps - mark.steps) < 7 * _PACE_WINDOW
+        tiny = mean_step < max(safe_step / 4, self._system.least_step)
         if (struggling or tiny) and 2000 * mean_step < self.t_end - cursor.t:
             raise self._failure(rk.STALLED, cursor)
 

@@ -45,7 +45,7 @@ class Kernel(Storable, ABC):
     def radial(function: Callable[..., Any], derivative: Callable[..., Any]) -> "Kernel":
         """The kernel K(r) of the distance, which on a torus is that to the nearest image.
 
-        In space K may be singular at r = 0, where it then counts as 0.
+        In space K may diverge at r = 0, where it then counts as 0.
         """
         return _RadialKernel(
             UserFunction("the kernel", function),
@@ -198,7 +198,10 @@ class _RadialKernel(Kernel):
 
     def on_torus(self, domain: Torus) -> OnTorus:
         if not np.isfinite(self._function.unchecked(np.zeros(1))).all():
-            raise ValueError("on a torus, give a kernel that is singular at 0 by from_multiplier")
+            raise ValueError(
+                "on a torus the kernel must be finite at r = 0: define it there, or if it is "
+                "singular, use Kernel.from_multiplier"
+            )
         return _of_distance(self._function, domain)
 
     def in_space(self) -> InSpace:

@@ -9,7 +9,6 @@ from .arrays import Array
 _TOLERANCE = 1e-8  # on z′, relative to b
 _MOST_VECTORS = 1500
 _VECTORS_FOR_STABILITY = 50
-_NEUTRAL = 1e-5  # of the greatest eigenvalue; a symmetry's is 0 only up to the state's error
 
 
 def _projections(apply: Callable[[Array], Array], start: Array) -> Iterator[tuple[Array, Array]]:
@@ -32,12 +31,15 @@ def _projections(apply: Callable[[Array], Array], start: Array) -> Iterator[tupl
         yield basis[:count], hessenberg[:count, :count]
 
 
-def has_negative_mode(apply: Callable[[Array], Array], size: int) -> bool:
+def has_negative_mode(
+    apply: Callable[[Array], Array], size: int, of_greatest: float, neutral: float = 0.0
+) -> bool:
+    """Below −(neutral + of_greatest·‖A‖), since a symmetry's eigenvalue is 0 only nearly."""
     for basis, matrix in _projections(apply, np.random.default_rng(0).standard_normal(size)):
-        values = np.linalg.eigvalsh(matrix + matrix.T)
+        values = np.linalg.eigvalsh((matrix + matrix.T) / 2)
         if len(basis) >= _VECTORS_FOR_STABILITY:
             break
-    return bool(values[0] < -_NEUTRAL * np.abs(values).max())
+    return bool(values[0] < -neutral - of_greatest * np.abs(values).max())
 
 
 def relax(apply: Callable[[Array], Array], b: Array, times: Array) -> tuple[Array, Array]:

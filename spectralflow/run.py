@@ -52,7 +52,8 @@ class Run:
         self._cursor = self._latest = start.cursor  # the latest point may be a side step
         self._reached = max([start.cursor.t, *(state.t for state in self._states[-1:])])
         self._journal, self._written = journal, -math.inf
-        self._steady, self._is_at_false_rest = steady, False
+        self._steady = steady
+        self._false_rest: float | None = None  # the speed at which a rest was found unstable
 
     def finish(self, show_progress: bool | None) -> Solution:
         progress = Progress(self._integrator.t_end, show_progress)
@@ -61,7 +62,7 @@ class Run:
             stopped = self._advance(progress)
             solution = self._stopped(stopped) if stopped else self._solution(None)
             self._record(stopped)
-            if self._is_at_false_rest:
+            if self._false_rest is not None:
                 warnings.warn(_FALSE_REST, RuntimeWarning, stacklevel=3)
             return solution
         except Exception as error:  # a user's function may fail part-way too
@@ -103,14 +104,15 @@ class Run:
         return state
 
     def _is_steady(self) -> bool:
-        """Stability is tested once for each rest."""
+        """An unstable rest is tested again only when its speed shows that it has moved on."""
         integrator, cursor = self._integrator, self._cursor
-        if self._steady is None or integrator.speed(cursor) > self._steady:
-            self._is_at_false_rest = False
+        if self._steady is None or (speed := integrator.speed(cursor)) > self._steady:
+            self._false_rest = None
             return False
-        if not self._is_at_false_rest:
-            self._is_at_false_rest = not integrator.system(cursor).is_stable(cursor.rows[0])
-        return not self._is_at_false_rest
+        if self._false_rest is None or not speed / 2 <= self._false_rest <= 2 * speed:
+            is_stable = integrator.system(cursor).is_stable(cursor.rows[0])
+            self._false_rest = None if is_stable else speed
+        return self._false_rest is None
 
     def _record_if_due(self) -> None:
         if self._journal and time.perf_counter() - self._written >= self._journal.every:

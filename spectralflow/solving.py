@@ -68,7 +68,8 @@ def solve(
         callback: Called with the state at each saved time, and in between each time the step
             count has grown by about 5 %. A true result stops the run there.
         until_steady: Stop a kernel flow at a stable steady state, once it moves by less than this
-            in unit time. True means 1e-8. An unstable rest does not stop the run.
+            in its own unit of time. True means 1e-8.
+            An unstable rest does not stop the run.
         checkpoint: A new file that holds the run so far, for `sf.resume(checkpoint)`. It is
             written at the start, every `checkpoint_every` seconds, and however the run ends.
 

@@ -66,6 +66,7 @@ class System(ABC):
     greatest_atol: float = math.inf
     # Only where the velocity may jump, which stalls error control: a stable fixed step.
     safe_step: float | None = None
+    least_step: float = 0.0  # where it is not known to jump: steps that only a jump would explain
     linear: Array | None = None  # dy/dt is the dynamics' rate plus this times y
     greatest_error: float = math.inf  # these two are as in `Control`
     noise: float = 0.0

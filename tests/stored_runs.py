@@ -91,7 +91,7 @@ SELF_CONTAINED = {
     "box": (lambda: full_flow(3, diffusion=0.1), sf.Spectral((9, 11, 12)), {"dt": 0.2}),
     "langevin": (
         lambda: full_flow(2, diffusion=0.1, reaction=1),
-        sf.SmoothedParticles(21, smoothing=0.5),
+        sf.SmoothedParticles(41, smoothing=0.7),
         STEP,
     ),
     "space": (

@@ -113,6 +113,7 @@ TWO_MODES = sf.Kernel.from_displacement(lambda d: -4 * np.cos(d) - 4 * np.cos(2 
     [
         (kuramoto(2.01), sf.Spectral()),
         (kuramoto(diffusion=0), sf.Spectral()),
+        (sf.KernelFlow(0.00525 * TWO_MODES - 1000 * ATTRACTION, diffusion=0.01), sf.Spectral()),
         (kuramoto(diffusion=0), sf.Particles(2)),
         (sf.KernelFlow(TWO_MODES, None, two_bumps, diffusion=1), sf.Spectral()),
         (sf.KernelFlow(-99 * sf.GaussianKernel(1), domain=DOMAINS[2], diffusion=1), sf.Spectral()),
@@ -140,6 +141,47 @@ def test_a_stable_rest_is_one(flow, method):
     assert (run.stats["stopped"], run[-1].dissipation < 1e-12) == ("steady", True)
     unbroken = sf.solve(flow, method, run.t[-1], save_at=run.t)
     assert_array_equal(run.energy, unbroken.energy)
+
+
+@pytest.mark.parametrize("unit", [1e-8, 1e3])
+def test_a_steady_state_does_not_depend_on_the_unit_of_time(unit):
+    flow = kuramoto(3 * unit, diffusion=unit).perturbed()
+    run = sf.solve(flow, sf.Spectral(), 1e3 / unit, until_steady=True)
+    assert run.stats["stopped"] == "steady"
+    assert run[-1].order_parameter() == pytest.approx(0.72415872, abs=1e-7)
+
+
+def test_a_slow_escape_ends_at_the_stable_state():
+    run = sf.solve(kuramoto(2.01).perturbed(), sf.Spectral(), 1e4, until_steady=1e-4)
+    assert (run.stats["stopped"], run[-1].order_parameter() > 0.05) == ("steady", True)
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_ornstein_uhlenbeck_on_a_wide_box(dim):
+    def normal(x, centre, variance):
+        squares = np.sum((x.reshape(len(x), -1) - centre) ** 2, axis=1)
+        return np.exp(-squares / (2 * variance)) / (2 * np.pi * variance) ** (dim / 2)
+
+    box = sf.Torus(dim, 12)
+    flow = sf.KernelFlow(
+        None,
+        initial=lambda x: normal(x, 6.5, 0.25),
+        domain=box,
+        potential=lambda x: np.sum((x.reshape(len(x), -1) - 6) ** 2, axis=1) / 2,
+        diffusion=0.4,
+    )
+    run, x = sf.solve(flow, sf.Spectral(), 0.5, rtol=1e-7, save_at=[0.499, 0.5]), box.grid(40)
+    exact = normal(x, 6 + 0.5 * np.exp(-0.5), 0.4 - 0.15 * np.exp(-1))
+    assert_allclose(run[-1].density(x), exact, atol=1e-8)
+    assert -1000 * np.diff(run.energy)[0] == pytest.approx(run.dissipation.mean(), rel=1e-5)
+
+
+def test_a_kink_that_holds_mass_is_not_taken_for_resolved():
+    flow = sf.KernelFlow(None, potential=lambda w: np.abs(w - np.pi), diffusion=1)
+    with pytest.raises(sf.SolveError, match="too sharp"):
+        sf.solve(flow, sf.Spectral(), 1, dt=0.1)
+    end = sf.solve(flow, sf.Spectral(1001), 30, dt=0.1)[-1]
+    assert end.density(2.0) == pytest.approx(np.exp(2 - np.pi) / (2 - 2 * np.exp(-np.pi)), 1e-4)
 
 
 def test_what_cannot_come_to_rest_says_so():

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import gammaln, hyp1f1
+from scipy.special import gammaln, hyp1f1, kv
 
 import spectralflow as sf
 
@@ -165,6 +165,25 @@ def test_a_kernel_that_oscillates_too_fast_is_not_guessed():
     assert near.function(20.0) == pytest.approx(np.cos(20), abs=1e-7)
     with pytest.raises(sf.SolveError, match="not finite"):
         sf.solve(between(waves, [[0.0], [1e4]], None), sf.Particles(), 1)
+
+
+def test_a_kinked_potential_asks_for_a_step_and_then_runs():
+    flow = between(GAUSSIAN, X[:, :1], None, potential=(np.abs, np.sign))
+    with pytest.raises(sf.SolveError, match=r"stalled.*a fixed dt"):
+        sf.solve(flow, sf.Particles(), 10)
+    assert np.abs(sf.solve(flow, sf.Particles(), 10, dt=0.01)[-1].particles).max() < 0.02
+
+
+def test_a_removable_singularity_takes_its_limit():
+    kernel = sf.Kernel.radial(lambda r: r * kv(1, r), lambda r: -r * kv(0, r))
+    assert sf.solve(between(kernel, [[0.0]], None), sf.Particles(), 0).risk == pytest.approx(0.5)
+
+
+def test_sparse_particles_do_not_guess_their_entropy():
+    flow = between(None, RANDOM.normal(size=(200, 10)), None, diffusion=1, birth_death=1)
+    for sparse in flow, sf.KernelFlow(None, domain=sf.Torus(2), diffusion=1, birth_death=1):
+        with pytest.raises(sf.SolveError, match="overlap too little"):
+            sf.solve(sparse, sf.SmoothedParticles(200, smoothing=0.1), 1, dt=0.01)
 
 
 def test_memory_is_linear_in_the_points():

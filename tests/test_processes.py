@@ -44,6 +44,18 @@ def tour(_=None):
         flow = sf.NetworkFlow(sf.TwoLayer(name), sf.Data(inputs, y), sphere=True, diffusion=0.01)
         run = sf.solve(flow, sf.Particles(m), 0.03, dt=0.01, batch=batch, save_at=[0.03])
         others.append(run.risk[0])
+    plane, gaussian = sf.Torus(2, (5, 7)), sf.GaussianKernel(1)
+    radial = sf.Kernel.radial(lambda r: 1 / (1 + r * r), lambda r: -2 * r / (1 + r * r) ** 2)
+    cloud, space = sf.Samples(x[:, :7]), sf.Euclidean(7)
+    on_plane = sf.KernelFlow(gaussian, sf.Samples(x[:, :2]), domain=plane, birth_death=1)
+    hot = sf.KernelFlow(gaussian, sf.Samples(x[:, :2]), domain=plane, reaction=1, diffusion=1)
+    for flow, method in [
+        (on_plane, sf.Spectral((131, 126))),
+        (hot, sf.Spectral(101)),
+        (on_plane, sf.Particles(1001)),
+        (sf.KernelFlow(gaussian + radial, None, cloud, domain=space), sf.Particles()),
+    ]:
+        others.append(sf.solve(flow, method, 0.2, dt=0.1, save_at=[0.2]).risk[0])
     return [*map(float, others), *(float(run[0].function(1.0)) for run in runs)]
 """
 

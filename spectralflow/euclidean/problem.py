@@ -9,6 +9,7 @@ import numpy as np
 from spectralflow_kernels.radial import Gaussian
 
 from ..arrays import Array
+from ..clouds import require_overlap
 from ..domains import Euclidean
 from ..storable import Storable
 from ..terms import Terms
@@ -94,6 +95,17 @@ class Problem:
         masses = [cloud.weights.sum() for cloud in (self.initial, self.target) if cloud is not None]
         return float(size * max(masses) ** 2)
 
+    @cached_property
+    def rate(self) -> float:
+        """The inverse of the time in which the forces change the cloud by much."""
+        size = self.scale
+        if self.potential is not None:
+            points = self.initial.points[:: 1 + len(self.initial.points) // 256]
+            shifts = self.radius * np.random.default_rng(0).normal(size=points.shape)
+            changes = np.abs(self.potential(points + shifts) - self.potential(points))
+            size += float(np.mean(np.nan_to_num(changes, posinf=0.0)))
+        return size * (self.radius**-2 + self.terms.growth) or 1.0
+
     def forces(self, cloud: Cloud, needs_chemical: bool) -> tuple[Array, Array, float]:
         """∇μ without the diffusion's part, μ, and the energy without entropy or a constant."""
         points, smoothing = cloud.points, math.sqrt(cloud.variance)
@@ -106,5 +118,9 @@ class Problem:
             field[:, 1:] += blurred(self.potential.gradient, points, smoothing)
         energy = float(np.sum(cloud.weights * (field[:, 0] - own)))
         if needs_chemical and self.terms.diffusion:
+            overlaps = pair_sums(
+                Gaussian(-0.5 / cloud.variance), points, points, cloud.weights, points[:, :0]
+            )
+            require_overlap(float(cloud.weights @ cloud.weights / (cloud.weights @ overlaps[:, 0])))
             field[:, 0] += self.terms.diffusion * cloud.smoothed_logarithm()
         return field[:, 1:], field[:, 0], energy

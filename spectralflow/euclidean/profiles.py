@@ -77,7 +77,7 @@ class TableProfile(Profile):
 
     @classmethod
     def sampled(cls, value: UserFunction, derivative: UserFunction) -> "TableProfile":
-        """A kernel that is singular at 0 counts as 0 there: a particle does not act on itself."""
+        """A kernel that diverges at 0 counts as 0 there: a particle does not act on itself."""
         r = np.geomspace(1e-3, 1e3, 400)
         claimed, _ = r * derivative.unchecked(r), value.unchecked(r)
         check_derivative(
@@ -85,7 +85,9 @@ class TableProfile(Profile):
         )
         for function in value, derivative:
             function(np.geomspace(2.0 ** (-OCTAVES / 4), 1e-3, 100))  # which must be finite
-        at_zero = np.nan_to_num(value.unchecked(np.zeros(1)), posinf=0.0, neginf=0.0)[0]
+        at_zero, nearest, near = value.unchecked(np.array([0, 1e-12, 1e-10]))
+        if not math.isfinite(at_zero):  # as sin(r)/r is not, though it has a limit
+            at_zero = nearest if math.isclose(nearest, near, rel_tol=1e-3, abs_tol=1e-9) else 0.0
         return cls(_table(value.unchecked), _table(lambda r: derivative.unchecked(r) / r), at_zero)
 
     @property

@@ -27,6 +27,7 @@ class EuclideanSystem(CloudSystem):
         mean = points.mean(axis=0)
         self._origin = np.where(np.abs(mean) > 10 * problem.radius, mean, 0.0)
         super().__init__(points - self._origin, weights, np.ones(dim), problem.terms)
+        self._units = problem.radius, problem.rate
 
         slopes = np.abs(problem.kernel_at(problem.radius * np.geomspace(1e-9, 1, 28))[1])
         self._slope = float(np.nanmax(slopes[-7:]) * weights.sum())
@@ -38,6 +39,7 @@ class EuclideanSystem(CloudSystem):
                     f"error control. Give a fixed step such as dt={self.safe_step:.1g}, or use "
                     "SmoothedParticles."
                 )
+        self.least_step = 1e-5 / problem.rate  # a user's function may have a kink anywhere
         self._move_by(self._forces, method.seed)
 
     def _forces(self, points: Array, weights: Array, velocity: Array, chemical: Array) -> float:
@@ -60,8 +62,8 @@ class EuclideanSystem(CloudSystem):
         share = 1e-10 + (0 if stepping.dt else stepping.rtol + stepping.atol)
         share += 1e-15 * np.abs(self._origin).max() / problem.radius
         slack = share * problem.scale
-        if self.safe_step is None:
-            return Slack(slack, of_first=share, of_descent=share)
+        if self.safe_step is None:  # particles may chatter across a kink in the potential
+            return Slack(slack, of_first=share, of_descent=0.1 if problem.potential else share)
         # Particles chatter across the kinks, as on a torus.
         if (stepping.dt or 0) > self.safe_step:
             return Slack(slack, of_first=share, of_descent=0.1)

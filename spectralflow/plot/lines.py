@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..arrays import Array
+from ..euclidean.problem import Cloud
 from ..torus.functions import PeriodicFunction
+from ..torus.measures import Atoms
 from ..torus.state import TorusState, at_points
 from .frame import KernelState, label_axis, spans
 from .style import COLOURS
@@ -42,6 +44,20 @@ def _curves(ax: "Axes", x: Array, states: list[KernelState], member: str) -> lis
     ]
 
 
+def _histogram(points: Array, weights: Array, states: list[KernelState]) -> tuple[Array, Array]:
+    bins, (low, high) = int(np.clip(2 * math.sqrt(len(points)), 48, 192)), spans(states)[0]
+    masses, edges = np.histogram(points, bins, (low, high), weights=weights)
+    return masses / np.diff(edges), edges
+
+
+def _target_histogram(ax: "Axes", states: list[KernelState]) -> list[Any]:
+    if not isinstance(target := states[0]._problem.target, Cloud | Atoms):
+        return []
+    points = target.points.ravel() / getattr(states[0]._domain, "_scales", 1)
+    steps = _histogram(points, target.weights, states)
+    return [ax.stairs(*steps, label="target", color="black", linewidth=0.8)]
+
+
 def function(ax: "Axes", states: list[KernelState]) -> list[Any]:
     problem: Any = states[0]._problem
     x = _places(states, getattr(problem, "feature", None) or problem.kernel)
@@ -61,6 +77,7 @@ def density(ax: "Axes", states: list[KernelState]) -> list[Any]:
     if isinstance(target, PeriodicFunction) and isinstance(last, TorusState):
         values = at_points(last._domain, "w", w, target) * last._domain._density_scale
         lines += ax.plot(w, values, label="target", **_TARGET_STYLE)
+    lines += _target_histogram(ax, states)
     _label(ax, states, "$w$", r"$\rho(w)$")
     return lines
 
@@ -77,13 +94,12 @@ def particles(ax: "Axes", state: KernelState, over: KernelState | None) -> list[
         heights = weights[order] / cells
         drawn = ax.plot(points[order], heights, "o", color=COLOURS[1], markersize=3.5, label=label)
     else:
-        bins = int(np.clip(2 * math.sqrt(len(points)), 48, 192))
-        masses, edges = np.histogram(points, bins, (low, high), weights=weights)
-        heights = masses / np.diff(edges)
+        heights, edges = _histogram(points, weights, [state])
         drawn = [ax.stairs(heights, edges, fill=True, color=COLOURS[1], alpha=0.5, label=label)]
     if over is not None:
         drawn += _curves(ax, _places([state], getattr(over, "_measure", None)), [over], "density")
         drawn[-1].set(label=f"density at $t$ = {over.t:.5g}", zorder=1.5)
+    drawn += _target_histogram(ax, [state])
     ax.set_ylim(bottom=0)
     _label(ax, [state], "$w$", r"$\rho(w)$")
     return drawn

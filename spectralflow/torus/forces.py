@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from ..arrays import Array, ComplexArray, aligned_zeros, padded_size
-from ..clouds import Forces
+from ..clouds import Forces, require_overlap
 from . import spectra
 from .functions import WIDEST, PeriodicFunction, gaussian_decay
 from .measures import Atoms, nothing, with_slopes
@@ -82,6 +82,8 @@ class _Series:
         bands, problem = spectra.bands_of(blur), self._problem
         sizes = [spectra.quick_size(3 * band + 1) for band in bands]
         values = spectra.to_grid(blur * fourier_sums(points, weights, bands), sizes)
+        own = np.sum(weights**2) * (2 * np.sum(blur**2) - np.sum(blur[..., 0] ** 2))
+        require_overlap(float(own / np.mean((spectra.TWO_PI ** len(bands) * values) ** 2)))
         values = np.maximum(values, _ENTROPY_FLOOR * values.max()) * problem.domain._density_scale
         return problem.terms.diffusion * blur * spectra.from_grid(np.log(values), bands)
 

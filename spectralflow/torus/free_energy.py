@@ -30,12 +30,17 @@ def entropy(problem: Problem, density: PeriodicFunction) -> float:
 
 def dissipation(problem: Problem, density: PeriodicFunction) -> float:
     terms, bands = problem.terms, density.bands
-    sizes, box = _sizes(bands), density.coefficients
-    potential = spectra.resized(problem.first_variation(density, bands), bands)
+    wider = bands
+    if not problem.potential.smooth:
+        wider = spectra.most(bands, spectra.least(tuple(4 * b for b in bands), problem.bands))
+    sizes, box = _sizes(wider), density.modes(wider)
+    potential = spectra.resized(problem.first_variation(density, wider), wider)
+    if wider != bands:  # a tapered series is accurate away from the kinks, and a cut one ripples
+        potential *= np.exp(-36 * spectra.squares(wider, 1 / np.array(wider)) ** 4)
     values = np.maximum(density.on_grid(sizes), 0.0)
     inverse = np.divide(1, values, out=np.zeros_like(values), where=values > _NOISE * values.max())
     squares = np.zeros_like(values)
-    for scale, k in zip(problem.domain._scales, spectra.wavenumbers(bands), strict=True):
+    for scale, k in zip(problem.domain._scales, spectra.wavenumbers(wider), strict=True):
         own, drift = (spectra.to_grid(1j * scale * k * part, sizes) for part in (box, potential))
         squares += (drift + terms.diffusion * own * inverse) ** 2
     chemical = spectra.to_grid(potential, sizes) + terms.diffusion * _logarithm(problem, values)
@@ -56,4 +61,4 @@ def is_local_minimum(problem: Problem, density: PeriodicFunction) -> bool:
         result = (root * spectra.to_grid(multiplier * change, sizes)).ravel()
         return np.asarray(result - (mass_mode @ result) * mass_mode + problem.terms.diffusion * u)
 
-    return not has_negative_mode(curvature, root.size)
+    return not has_negative_mode(curvature, root.size, 1e-11, 1e-5 * problem.terms.diffusion)

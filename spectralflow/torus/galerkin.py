@@ -90,7 +90,7 @@ class _GridRows:
     def __init__(
         self, last: int, band: int, domain: Torus, terms: Terms, first: int, stop: int
     ) -> None:
-        reach = last if terms.needs_logarithm else band
+        reach = max(last, band) if terms.needs_logarithm else band
         size = 2 * spectra.quick_size(last + reach // 2 + 1)
         blocks = math.ceil((stop - first) / max(1, _BLOCK_POINTS // size))
         self._blocks = [(first + a, first + b) for a, b in _shares(stop - first, blocks)]
@@ -146,7 +146,7 @@ class Galerkin(PythonDynamics):
         terms: Terms,
         is_banded: bool,
     ) -> None:
-        reach = lasts if terms.needs_logarithm else bands
+        reach = spectra.most(lasts, bands) if terms.needs_logarithm else bands
         sizes = [spectra.quick_size(2 * a + b + 1) for a, b in zip(lasts, reach, strict=True)][:-1]
         count = math.prod(sizes)
         threads = max(1, min(available(), count, count * lasts[-1] // _WORTH_A_THREAD))
@@ -165,7 +165,10 @@ class Galerkin(PythonDynamics):
 
         self._field, self._birth_share = field, terms.birth_share
         self._shape, self._narrow = spectra.shape_of(lasts), spectra.shape_of(bands)
-        self._window = None if bands == lasts else spectra.window(bands, lasts)
+        shared = spectra.least(bands, lasts)
+        self._windows = (
+            None if bands == lasts else [spectra.window(shared, b) for b in (bands, lasts)]
+        )
         self._cut, self._potential = aligned_zeros(2, padded_size(2 * math.prod(self._narrow)))
         self._mean = 2 * int(np.ravel_multi_index(spectra.centre(lasts), self._shape))
         *outer, _ = (
@@ -176,8 +179,8 @@ class Galerkin(PythonDynamics):
 
     def rate(self, y: Array, out: Array) -> float:
         density, cut = _box(y, self._shape), y
-        if self._window is not None:
-            _box(cut := self._cut, self._narrow)[:] = density[self._window]
+        if self._windows is not None:
+            _box(cut := self._cut, self._narrow)[self._windows[0]] = density[self._windows[1]]
         energy = self._field(cut, self._potential)
         potential, threads = _box(self._potential, self._narrow), range(len(self._products))
 

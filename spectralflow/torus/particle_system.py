@@ -29,7 +29,7 @@ class ParticleSystem(CloudSystem):
         self._by_pairs = self._smoothing is None and not problem.is_smooth
         cloud = place_particles(problem, method)
         super().__init__(cloud.points, cloud.weights, problem.domain._scales**2, problem.terms)
-        self._gain = 1.0
+        self._gain, self._units = 1.0, (1.0, problem.rate)
         if not self._compile_whole():
             forces = forces_on(problem, self._shape[1], self._smoothing)
             self.safe_step = self._step_across_kinks() if self._by_pairs else None

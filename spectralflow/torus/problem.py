@@ -40,6 +40,15 @@ class Problem:
         size = max(1.0, mass(self.initial), 0.0 if self.target is None else mass(self.target))
         return self.risk.scale * size**2 + float(np.abs(self.potential.coefficients).sum()) * size
 
+    @cached_property
+    def rate(self) -> float:
+        """The inverse of the time in which the terms would change the longest wave by much."""
+        kernel, potential = (np.abs(part.coefficients) for part in (self.kernel, self.potential))
+        for box in (kernel, potential) if not self.terms.reaction else ():
+            box[spectra.centre(spectra.bands_of(box))] = 0.0  # a constant moves nothing
+        size = self.terms.diffusion + mass(self.initial) * kernel.max() + potential.max()
+        return float(size * (self.domain._scales.min() ** 2 + self.terms.growth)) or 1.0
+
     def rounding_slack(self, stepping: Stepping) -> float:
         """The rise in a smooth field's energy that rounding and error control can explain."""
         share = 1e-13 if stepping.dt else 1e-13 + stepping.rtol + stepping.atol

@@ -1,5 +1,6 @@
 """The Fourier Galerkin system of any dimension, and the choice of its resolution."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -16,7 +17,7 @@ from ..system import Stepping, System
 from . import spectra
 from .free_energy import is_local_minimum
 from .functions import WIDEST, PeriodicFunction
-from .measures import Atoms
+from .measures import Atoms, nothing
 from .problem import Problem
 from .risks import as_function
 from .spectra import TWO_PI, Bands
@@ -98,7 +99,10 @@ class SpectralSystem(System):
         dim, limit, top = self._dim, self.tail_limit, LAST_AUTOMATIC[self._dim]
         fixed = None if self._modes is None else fixed_bands(self._modes, dim)
         searched = tuple(2 * max(top * (dim == 1), last) for last in fixed or (top,) * dim)
-        potential = np.abs(self._problem.first_variation(initial, searched))
+        problem = self._problem
+        if not problem.potential.smooth:  # its kinks matter only where ρ is, as the tail will show
+            problem = dataclasses.replace(problem, potential=nothing(dim))
+        potential = np.abs(problem.first_variation(initial, searched))
         potential[spectra.centre(bands := spectra.bands_of(potential))] = 0.0
         velocity = np.sqrt(spectra.squares(bands)) * potential
         reach = spectra.extents(velocity, limit * velocity.max())
@@ -128,10 +132,12 @@ class SpectralSystem(System):
 
     def _dynamics(self) -> Dynamics:
         problem, lasts, terms = self._problem, self._lasts, self._problem.terms
-        bands = spectra.least(lasts, problem.bands)
+        # Cut at `lasts`, a kink would ripple everywhere. Twice as far, the projection is exact.
+        is_kinked = not problem.potential.smooth
+        bands = spectra.least(tuple((1 + is_kinked) * last for last in lasts), problem.bands)
         unsmoothed = np.ones(spectra.shape_of(bands))
         is_banded = prefers_band(lasts[-1], bands[-1], self._dim) and not terms.needs_logarithm
-        if self._dim > 1 or terms.needs_logarithm:
+        if self._dim > 1 or terms.needs_logarithm or is_kinked:
             from .galerkin import Galerkin  # importing pyFFTW takes longer than most runs
 
             self._path = "banded" if is_banded else "fft"
@@ -166,8 +172,8 @@ class SpectralSystem(System):
             )
         return (
             f"{what} is too sharp for Spectral() to meet its tolerance within its limit of "
-            f"{2 * LAST_AUTOMATIC[self._dim] + 1:,} modes. Use Particles, a larger rtol, or "
-            "Spectral(modes=...)."
+            f"{2 * LAST_AUTOMATIC[self._dim] + 1:,} modes, as at a kink, or if it collapses to a "
+            "point. Use Particles, a larger rtol, or Spectral(modes=...)."
         )
 
     def refine(self, y: Array) -> tuple[Array, int]:
@@ -193,7 +199,8 @@ class SpectralSystem(System):
         return TorusState(t, self._problem, series=series, tail=self.dynamics.tail(y))
 
     def speed(self, y: Array, rate: Array) -> float:
-        return float(np.abs(rate).max() / self._box(y)[spectra.centre(self._lasts)].real)
+        mean = self._box(y)[spectra.centre(self._lasts)].real
+        return float(np.abs(rate).max() / (mean * self._problem.rate))
 
     def is_stable(self, y: Array) -> bool:
         return is_local_minimum(self._problem, PeriodicFunction(self._box(y)))

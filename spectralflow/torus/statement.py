@@ -25,7 +25,7 @@ from .particle_system import ParticleSystem
 from .problem import Problem
 from .risks import EmpiricalRisk, PopulationRisk, Risk
 from .spectra import Bands
-from .spectral_system import SpectralSystem, fixed_bands
+from .spectral_system import LAST_AUTOMATIC, SpectralSystem, fixed_bands
 from .state import TorusState, at_points
 
 _PERTURBED_BAND = {1: 16, 2: 8, 3: 4}
@@ -126,7 +126,8 @@ class TorusStatement:
         if isinstance(initial, Atoms):
             raise ValueError("only an initial density can be perturbed; move the points instead")
         (k, rate), usual = self.fastest_growth(), _PERTURBED_BAND[dim]
-        bands = (int(np.clip((rate > 0) * (max(map(abs, k)) + 1), usual, 8 * usual)),) * dim
+        fastest = (rate > 0) * (max(map(abs, k)) + 1)
+        bands = (int(np.clip(fastest, usual, LAST_AUTOMATIC[dim] // 2)),) * dim
         white = np.random.default_rng(seed).standard_normal([2 * band + 1 for band in bands])
         phases = np.exp(1j * np.angle(spectra.from_grid(white, bands)))
         phases[spectra.centre(bands)] = 0.0

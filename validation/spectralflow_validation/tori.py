@@ -16,7 +16,7 @@ def uneven_flow(dim: int, **terms: Any) -> sf.KernelFlow:
     return sf.KernelFlow(
         domain.volume / 15 * sf.GaussianKernel(1.3),
         lambda x: (1 + 0.5 * wave(x, [1, -1, 0], 0) + 0.3 * wave(x, [0, 1, 1], 1)) / domain.volume,
-        lambda x: (1 + 0.4 * wave(x, [1, 1, -1], 2)) / domain.volume,
+        lambda x: (1 + 0.6 * wave(x, [0, 1, 0], 2) + 0.3 * wave(x, [1, 1, -1], 0)) / domain.volume,
         domain=domain,
         potential=lambda x: 0.1 * wave(x, [1, 0, 0], 3),
         **terms,
