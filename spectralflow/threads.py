@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 SHORTEST_TASK = 3e-5  # seconds; handing over less gains nothing
 _LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
+_DEALT_TASK = 4e-3
 _available = ContextVar("threads", default=THREADS)
 
 
@@ -129,3 +130,23 @@ def spread(
         for parts in schedule(size, seconds, unit)
         for result in together(*[functools.partial(task, part) for part in parts])
     ]
+
+
+def deal(task: Callable[[slice], object], size: int, seconds: float) -> None:
+    """Like `spread`, but each thread takes the next slice when it is free, so none waits for long.
+
+    The slices' results must not depend on each other, nor on how `size` is cut.
+    """
+    threads = max(1, min(available(), int(seconds / SHORTEST_TASK)))
+    step = math.ceil(size / max(threads, seconds / _DEALT_TASK))
+    starts = list(range(0, size, step))
+    waiting = iter(starts)
+
+    def work() -> None:
+        for start in waiting:
+            task(slice(start, start + step))
+
+    try:
+        together(*[work] * threads)
+    finally:
+        starts.clear()  # so that Ctrl-C stops the helpers too

@@ -7,7 +7,7 @@ import numpy as np
 from spectralflow_kernels.radial import LANES, SOURCE_UNIT, TILE, radial_sums
 
 from ..arrays import Array, aligned_zeros, round_up
-from ..threads import spread
+from ..threads import deal
 
 
 def _extended(rows: Array, count: int) -> Array:
@@ -33,7 +33,7 @@ def pair_sums(profile: Any, points: Array, sources: Array, weights: Array, carri
     def task(part: slice) -> None:
         radial_sums(profile, panels[part], *given, aligned_zeros(2 * TILE * LANES), sums[part])
 
-    spread(task, count, n * padded_count * (8e-10 + 5e-11 * (dim + columns)), unit=1)
+    deal(task, count, n * padded_count * (8e-10 + 5e-11 * (dim + columns)))
     if profile.is_own_slope:
         sums[:, 0] = sums[:, 1]
         sums[:, 1:] *= profile.curvature
