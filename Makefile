@@ -7,7 +7,7 @@ figures: .venv/test.installed
 	$(BIN)/spectralflow reproduce --out figures
 
 test: .venv/test.installed
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist worksteal
 
 validate: .venv/test.installed
 	$(BIN)/spectralflow validate --out studies

@@ -119,12 +119,15 @@ class SampledKernel(Kernel):
     _is_built_in = True
     _uncompared = ("description",)
 
-    def __init__(self, description: str, profile: PeriodicFunction, is_feature: bool) -> None:
-        self._description, self._profile, self._is_feature = description, profile, is_feature
+    def __init__(
+        self, description: str, domain: Torus, profile: PeriodicFunction, is_feature: bool
+    ) -> None:
+        self._description, self._domain = description, domain
+        self._profile, self._is_feature = profile, is_feature
 
     def on_torus(self, domain: Torus) -> OnTorus:
         profile = self._profile
-        if profile.dim != domain.dim:
+        if domain != self._domain:
             raise ValueError(f"{self!r} was loaded as samples on another domain; state it again")
         return (profile.autocorrelation, profile) if self._is_feature else (profile, None)
 

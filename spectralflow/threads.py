@@ -132,13 +132,13 @@ def spread(
     ]
 
 
-def deal(task: Callable[[slice], object], size: int, seconds: float) -> None:
+def deal(task: Callable[[slice], object], size: int, seconds: float, unit: int = 1) -> None:
     """Like `spread`, but each thread takes the next slice when it is free, so none waits for long.
 
     The slices' results must not depend on each other, nor on how `size` is cut.
     """
     threads = max(1, min(available(), int(seconds / SHORTEST_TASK)))
-    step = math.ceil(size / max(threads, seconds / _DEALT_TASK))
+    step = unit * math.ceil(size / unit / max(threads, seconds / _DEALT_TASK))
     starts = list(range(0, size, step))
     waiting = iter(starts)
 

@@ -11,6 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import gammaln, hyp1f1, kv
 
 import spectralflow as sf
+from spectralflow.euclidean import sums
+from spectralflow_kernels.radial import Gaussian
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(30, 2)), RANDOM.normal(1, 0.5, (41, 2))
@@ -75,6 +77,18 @@ def test_one_step_against_the_dense_sums(name, dim, m, n):
         signed @ dense(name, everyone, everyone, signed)[0] / 2, abs=1e-11
     )
     assert_allclose(first.function(y), dense(name, y, x, weights)[0], atol=1e-11)
+
+
+@given(st.sampled_from([1, 3, 9]), st.integers(1, 500), st.integers(0, 17))
+def test_a_cloud_acts_on_itself_by_symmetry(dim, m, columns):
+    rng = np.random.default_rng([dim, m])
+    x, weights, carried = rng.normal(size=(m, dim)), rng.random(m), rng.random((m, columns))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sums, "_WORTH_SYMMETRY", 0)
+        patch.setattr(sums, "_BLOCK_SECONDS", 1e-6)
+        found = sums.pair_sums(Gaussian(-1.0), x, x, weights, carried)
+    matrix = bell(np.linalg.norm(x[:, None] - x, axis=2)) * weights
+    assert_allclose(found, matrix @ np.column_stack([np.ones(m), -np.ones(m), -carried]), 1e-13)
 
 
 @pytest.mark.parametrize("dim", [1, 2, 10, 300])

@@ -46,7 +46,7 @@ def tour(_=None):
         others.append(run.risk[0])
     plane, gaussian = sf.Torus(2, (5, 7)), sf.GaussianKernel(1)
     radial = sf.Kernel.radial(lambda r: 1 / (1 + r * r), lambda r: -2 * r / (1 + r * r) ** 2)
-    cloud, space = sf.Samples(x[:, :7]), sf.Euclidean(7)
+    cloud, space = sf.Samples(x.reshape(-1, 29)), sf.Euclidean(29)
     on_plane = sf.KernelFlow(gaussian, sf.Samples(x[:, :2]), domain=plane, birth_death=1)
     hot = sf.KernelFlow(gaussian, sf.Samples(x[:, :2]), domain=plane, reaction=1, diffusion=1)
     for flow, method in [
@@ -94,8 +94,8 @@ def test_threads_and_processor_change_only_rounding(usual, variables):
 
 
 def test_the_wider_register_block_of_avx512(usual, tmp_path):
-    widen = "from spectralflow_kernels import layer, product, relu_layer\n"
-    widen += "layer.ROWS = product.ROWS = relu_layer.ROWS = 12\n"
+    widen = "from spectralflow_kernels import layer, product, radial, relu_layer\n"
+    widen += "layer.ROWS = product.ROWS = radial.ROWS = relu_layer.ROWS = 12\n"
     printed = python(
         widen + TOUR + "print(tour())", NUMBA_CACHE_DIR=str(tmp_path), NUMBA_BOUNDSCHECK="1"
     )

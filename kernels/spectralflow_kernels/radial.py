@@ -24,7 +24,8 @@ from .simd import (
 )
 
 LANES = BLOCK // 2  # points in a panel
-TILE = 96  # sources at a time; their number must be a multiple of SOURCE_UNIT
+WIDTH = 4 * LANES  # points at a time
+TILE = 48  # sources at a time; their number must be a multiple of SOURCE_UNIT
 SOURCE_UNIT = 12
 CELLS_PER_OCTAVE, OCTAVES = 256, 128  # of r² in a table, centred on 1
 
@@ -81,6 +82,16 @@ class Tabulated(NamedTuple):
         )
 
 
+@inline
+def _add_values(
+    weights: Array, first: int, count: int, scratch: Array, start: int, out: Vector
+) -> Vector:
+    other = full_like(out, 0.0)  # two sums, so that neither waits for the other
+    for j in range(count):
+        out, other = other, out + item(weights, first + j) * load(scratch, start + j * WIDTH, LANES)
+    return out + other
+
+
 @kernel
 def radial_sums(
     profile: Any,
@@ -90,34 +101,49 @@ def radial_sums(
     carried: Array,
     scratch: Array,
     sums: Array,
+    own: Array,
+    returned: Array,
 ) -> None:
     """Add Σ weight·K, unless K is its own slope, then Σ (K′/r)·carried to the rows of `sums`.
 
     `panels` is [panel, coordinate, point], and `sums` is [panel, row, point]. `carried` has a row
-    for each source and SOURCE_UNIT spare ones. `scratch` holds 2 × TILE × LANES numbers.
+    for each source and SOURCE_UNIT spare ones. `scratch` holds 2 × TILE × WIDTH numbers.
+    If `own` has columns, a multiple of LANES, it is what the points carry, and each pair also adds
+    to its source's row of `returned`.
     """
-    dim, columns, rows = sources.shape[1], carried.shape[1], sums.shape[1]
+    dim, columns, rows, wide = sources.shape[1], sums.shape[1] - 1, sums.shape[1], own.shape[1]
+    stride = carried.shape[1]
     for first in range(0, weights.size, TILE):
-        count = TILE if first + TILE <= weights.size else weights.size - first
-        for panel in range(panels.shape[0]):
-            points = (panels, panel * dim * LANES, LANES)
-            for j in range(0, count, ROWS):
-                scalars = (sources, (first + j) * dim, dim, 1)
-                distance_block(dim, scalars, points, (scratch, j * LANES, LANES), ROWS, False)
-            for j in range(0, count * LANES, BLOCK):
+        count = min(TILE, weights.size - first)
+        for start in range(0, panels.shape[0] * LANES, WIDTH):
+            width = min(WIDTH, panels.shape[0] * LANES - start)
+            for i in range(0, width, LANES):
+                points = (panels, (start + i) * dim, LANES)
+                for j in range(0, count, ROWS):
+                    scalars = (sources, (first + j) * dim, dim, 1)
+                    distance_block(
+                        dim, scalars, points, (scratch, j * WIDTH + i, WIDTH), ROWS, False
+                    )
+            for j in range(0, count * WIDTH, BLOCK):
                 value, slope = profile.at(load(scratch, j, BLOCK))
                 store(scratch, j, slope)
                 if not profile.is_own_slope:
-                    store(scratch, TILE * LANES + j, value)
-            out = panel * rows * LANES
-            if not profile.is_own_slope:
-                even = load(sums, out, LANES)
-                odd = full_like(even, 0.0)  # two sums, so that neither waits for the other
-                for j in range(count):
-                    term = item(weights, first + j) * load(scratch, (TILE + j) * LANES, LANES)
-                    even, odd = odd, even + term
-                store(sums, out, even + odd)
-            for c in range(0, columns, ROWS):
-                scalars = (carried, first * columns + c, 1, columns)
-                moments = (sums, out + (1 + c) * LANES, LANES)
-                multiply_block(count, scalars, (scratch, 0, LANES), moments, columns - c, True)
+                    store(scratch, TILE * WIDTH + j, value)
+            for i in range(0, width, LANES):
+                out = (start + i) * rows
+                if not profile.is_own_slope:
+                    before = load(sums, out, LANES)
+                    store(
+                        sums,
+                        out,
+                        _add_values(weights, first, count, scratch, TILE * WIDTH + i, before),
+                    )
+                for c in range(0, columns, ROWS):
+                    scalars = (carried, first * stride + c, 1, stride)
+                    moments = (sums, out + (1 + c) * LANES, LANES)
+                    multiply_block(count, scalars, (scratch, i, WIDTH), moments, columns - c, True)
+            for c in range(0, wide, LANES):
+                for j in range(0, count, ROWS):
+                    scalars, lines = (scratch, j * WIDTH, WIDTH, 1), (own, start * wide + c, wide)
+                    back = (returned, (first + j) * wide + c, wide)
+                    multiply_block(width, scalars, lines, back, ROWS, True)

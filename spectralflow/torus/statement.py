@@ -36,7 +36,7 @@ class TorusStatement:
         """`given` has the target, initial, inputs and potential. `settings` has them sampled."""
         profile, feature = kernel.on_torus(domain)
         if not kernel._is_built_in:
-            kernel = SampledKernel(repr(kernel), feature or profile, feature is not None)
+            kernel = SampledKernel(repr(kernel), domain, feature or profile, feature is not None)
         data = given["target"] if isinstance(given["target"], Data) else None
         target, initial = (
             None
