@@ -14,7 +14,9 @@ from .interactions import EnergyKernel, GaussianKernel, Kernel
 from .kernel_flow import KernelFlow
 from .losses import Loss
 from .methods import Particles, SmoothedParticles, Spectral
+from .network.deep import Autoencoder, Deep, DeepFeatures
 from .network.models import IntegralTransform, Neuron, RandomFeatures, TwoLayer
+from .network.resnet import ResidualFeatures, ResNet
 from .network.teacher import Teacher
 from .network_flow import NetworkFlow
 from .solution import Solution
@@ -24,8 +26,11 @@ from .sweeping import sweep
 
 __all__ = [
     "Activation",
+    "Autoencoder",
     "Comparison",
     "Data",
+    "Deep",
+    "DeepFeatures",
     "EnergyKernel",
     "Euclidean",
     "Feature",
@@ -40,6 +45,8 @@ __all__ = [
     "Neuron",
     "Particles",
     "RandomFeatures",
+    "ResNet",
+    "ResidualFeatures",
     "RidgeFeature",
     "Samples",
     "SmoothedParticles",

@@ -40,6 +40,12 @@ def whole_number(name: str, value: object, *, at_least: int) -> int:
     return int(value) if isinstance(value, numbers.Integral) else int(result)
 
 
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def require_memory(what: str, floats: float, remedy: str) -> None:
     """Refuse a job that needs more float64 numbers than the machine can hold."""
     needed = 8 * floats

@@ -11,14 +11,13 @@ from .data import Data, Stream
 from .losses import LOSSES
 from .methods import Method, Particles
 from .network.initial import Initial, InitialLaw
-from .network.layout import Layout, Shapes
 from .network.models import Model
 from .network.objectives import Objective, SampleObjective
+from .network.packing import Packing
 from .network.parameters import checked_parameters, require_all
 from .network.problem import Problem
 from .network.state import NetworkState
 from .network.system import NetworkSystem
-from .network.teacher import Teacher
 from .solution import Solution
 from .system import Flow, State, Stepping, System
 
@@ -45,10 +44,10 @@ class NetworkFlow(Flow):
     def __init__(
         self,
         model: Model,
-        objective: Data | Stream | Teacher,
+        objective: Data | Stream | Objective,
         *,
         initial: Initial | None = None,
-        test: Data | Stream | Teacher | None = None,
+        test: Data | Stream | Objective | None = None,
         symmetric: bool = False,
         rates: Mapping[str, float] | None = None,
         sphere: bool = False,
@@ -61,13 +60,13 @@ class NetworkFlow(Flow):
             raise TypeError("initial must be one state, such as solution[-1], not a whole solution")
         self.model, self.objective, self.test = model, objective, test
         training = _objective("objective", objective, None)
-        shapes = model.shapes(training.inputs, training.outputs)
+        structure = model.structure(training.inputs, training.outputs)
         self._problem = Problem(
             model=model,
-            shapes=shapes,
+            structure=structure,
             objective=training,
             test=None if test is None else _objective("test", test, training),
-            rates=_rates(model, shapes, {} if rates is None else rates),
+            rates=_rates(model, structure.names, {} if rates is None else rates),
             weight_decay=number("weight_decay", weight_decay, at_least=0),
             diffusion=number("diffusion", diffusion, at_least=0),
             sphere=bool(sphere),
@@ -86,16 +85,17 @@ class NetworkFlow(Flow):
 
     def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:
         problem, times = self._problem, arrays["t"].tolist()
-        inner = arrays[problem.model.inner]
-        layout = Layout(problem.shapes, inner.shape[1], inner.dtype)
+        structure, first = problem.structure, problem.structure.names[0]
+        m = arrays[first].shape[1 + len(structure.layers(first))]
+        packing = Packing(structure, m, arrays[first].dtype)
         stacked = {
-            name: arrays[name].reshape(len(times), layout.neurons, *shape)
-            for name, shape in problem.shapes.items()
+            name: arrays[name].reshape(len(times), *structure.shape(name, m))
+            for name in structure.names
         }
         smoothing = getattr(method, "smoothing", 0.0)
         return [
-            NetworkState(
-                t, problem, layout, {name: stacked[name][i] for name in stacked}, smoothing
+            NetworkState._of(
+                t, problem, packing, {name: stacked[name][i] for name in stacked}, smoothing
             )
             for i, t in enumerate(times)
         ]
@@ -115,22 +115,23 @@ class NetworkFlow(Flow):
     def state(self, parameters: Mapping[str, ArrayLike], *, smoothing: float = 0.0) -> NetworkState:
         """The state at these parameters, with its risk and other members, without a solve."""
         problem, smoothing = self._problem, number("smoothing", smoothing, at_least=0)
-        checked, count = checked_parameters("parameters", parameters, problem.shapes)
-        require_all("parameters", checked, problem.shapes)
-        layout = problem.network(count or 1, np.dtype(np.float64), smoothing).layout
-        return NetworkState(0.0, problem, layout, layout.pack(checked), smoothing)
+        checked, count = checked_parameters("parameters", parameters, problem.structure)
+        require_all("parameters", checked, problem.structure.names)
+        packing = problem.network(count or 1, np.dtype(np.float64), smoothing).packing
+        return NetworkState._of(0.0, problem, packing, packing.pack(checked), smoothing)
 
     def __repr__(self) -> str:
         return f"NetworkFlow({self.model!r}, {self.objective!r})"
 
 
 def _objective(name: str, given: object, training: Objective | None) -> Objective:
-    if not isinstance(given, Data | Stream | Teacher):
+    if not isinstance(given, Data | Stream | Objective):
         raise TypeError(
-            f"{name} must be sf.Data(x, y), sf.Stream or sf.Teacher, not {type(given).__name__}"
+            f"{name} must be sf.Data(x, y), sf.Stream, sf.Teacher, sf.GroundState or "
+            f"sf.ParabolicPDE, not {type(given).__name__}"
         )
     try:
-        objective = given if isinstance(given, Teacher) else SampleObjective(given, training)
+        objective = given if isinstance(given, Objective) else SampleObjective(given, training)
     except ValueError as error:
         raise ValueError(f"in {name}, {error}") from None
     if training is not None:
@@ -147,11 +148,11 @@ def _objective(name: str, given: object, training: Objective | None) -> Objectiv
     return objective
 
 
-def _rates(model: Model, shapes: Shapes, given: Mapping[str, float]) -> dict[str, float]:
+def _rates(model: Model, names: list[str], given: Mapping[str, float]) -> dict[str, float]:
     if not isinstance(given, Mapping):
         raise TypeError(f'rates must be a dict such as {{"a": 0}}, not {given!r}')
-    free = [name for name in shapes if name not in model.frozen]
+    free = [name for name in names if name not in model.frozen]
     if unknown := [name for name in given if name not in free]:
         raise ValueError(f"rates names {unknown}, but this model trains {free}")
     rates = {name: number(f"rates[{name!r}]", given.get(name, 1.0), at_least=0) for name in free}
-    return dict.fromkeys(shapes, 0.0) | rates
+    return dict.fromkeys(names, 0.0) | rates

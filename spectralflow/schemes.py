@@ -60,3 +60,5 @@ SCHEMES = {
 }
 # fmt: on
 SCHEMES["adam"] = SCHEMES["euler"]  # on a state that includes the moments
+SCHEMES["proximal"] = SCHEMES["euler"]  # along the chord to the proximal point
+FOR_NETWORKS = ["adam", "proximal"]

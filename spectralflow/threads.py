@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS
 SHORTEST_TASK = 3e-5  # seconds; handing over less gains nothing
-_LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
+LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
 _DEALT_TASK = 4e-3
 _available = ContextVar("threads", default=THREADS)
 
@@ -113,9 +113,9 @@ def schedule(size: int, seconds: float, unit: int) -> list[list[slice]]:
 @functools.lru_cache(64)
 def _schedule(size: int, seconds: float, unit: int, most: int) -> list[list[slice]]:
     threads = max(1, min(most, int(seconds / SHORTEST_TASK)))
-    if threads == 1 and seconds < _LONGEST_TASK:
+    if threads == 1 and seconds < LONGEST_TASK:
         return [[slice(0, size)]]
-    count = threads * math.ceil(seconds / (threads * _LONGEST_TASK))
+    count = threads * math.ceil(seconds / (threads * LONGEST_TASK))
     step = unit * max(1, math.ceil(size / (count * unit)))
     parts = [slice(start, start + step) for start in range(0, size, step)]
     return [parts[first : first + threads] for first in range(0, len(parts), threads)]

@@ -32,7 +32,7 @@ def run(*arguments):
     ],
 )
 def test_study_passes_or_figure_is_drawn(tmp_path, command, name):
-    result = run(command, name, "--out", tmp_path / "new")
+    result = run(command, name, "--out", tmp_path / "new", *["--small"] * (command == "validate"))
     assert result.exit_code == 0, result.output
     assert plt.imread(tmp_path / "new" / f"{name}.png").std() > 0.05
 

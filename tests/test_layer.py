@@ -84,7 +84,7 @@ def test_every_loss(loss, size):
 
 @pytest.mark.parametrize("name", ["relu", "tanh"])
 def test_work_cut_into_many_rounds(monkeypatch, name):
-    monkeypatch.setattr(threads, "_LONGEST_TASK", 2e-5)
+    monkeypatch.setattr(threads, "LONGEST_TASK", 2e-5)
     check_against_twin(name, (11, 257, 1201, 1))
     check_against_twin(name, (2, 20_011, 1999, 1))
 

@@ -17,7 +17,7 @@ TILE_UNIT = 12  # tiles are multiples of this, which is a multiple of ROWS on an
 COLUMNS = 240  # of the inputs at a time, so that their weights stay in the first cache
 
 # What a sweep computes. Each level includes those before it.
-OUTPUTS, OUTER_GRADIENT, GRADIENT = range(3)
+OUTPUTS, OUTER_GRADIENT, INPUT_GRADIENT, GRADIENT = range(4)
 
 
 class Plan(NamedTuple):
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     level: int
     bare: bool  # leave aₖ out of bₖ's gradient; for one output only
     variance: float  # of the particles' smoothing
-    output_factor: float
+    output_factor: float  # with 0, the outputs are left as they are
     cotangent_factor: float
 
 
@@ -45,6 +45,8 @@ class Scratch(NamedTuple):
     deltas: FloatArray
     sums: FloatArray
     input_sums: FloatArray
+    outer: FloatArray  # a and b, with one padded row for each neuron
+    inner: FloatArray
     tables: FloatArray  # these two are for `relu_layer`
     codes: FloatArray
 
@@ -68,12 +70,33 @@ def load_inputs(plan: Plan, x: FloatArray, first: int, tile: FloatArray) -> int:
     return width
 
 
+@kernel
+def transpose_weights(plan: Plan, scratch: Scratch, w: FloatArray, to_inputs: bool) -> None:
+    """Copy the weights that the sums over neurons will read, for the outputs and for x."""
+    lanes = line_lanes(w)
+    for is_outer in range(2):
+        first, size = (plan.inner, plan.outputs) if is_outer else (0, plan.inputs)
+        out, width = scratch.outer if is_outer else scratch.inner, _round_up(size, lanes)
+        if (size > 1 and plan.output_factor != 0) if is_outer else to_inputs:
+            for panel in range(w.size // (plan.rows * lanes)):
+                for lane in range(lanes):
+                    row = out[(panel * lanes + lane) * width :]
+                    for j in range(size):
+                        row[j] = item(w, (panel * plan.rows + first + j) * lanes + lane)
+
+
 @subroutine
 def _collect(
-    count: int, values: FloatArray, start: int, transposed: FloatArray, panel: int, sums: FloatArray
+    count: int,
+    values: FloatArray,
+    start: int,
+    transposed: FloatArray,
+    width: int,
+    panel: int,
+    sums: FloatArray,
 ) -> None:
-    """Add one panel's values times a matrix with a padded row for each neuron."""
-    lanes, width = line_lanes(values), transposed.shape[1]
+    """Add one panel's values times a matrix with a row of this width for each neuron."""
+    lanes = line_lanes(values)
     for i in range(0, count, ROWS):
         for c in range(0, width, lanes):
             scalars, lines = (
@@ -85,17 +108,11 @@ def _collect(
 
 @inline
 def _collect_outputs(
-    plan: Plan,
-    count: int,
-    w: FloatArray,
-    outer: FloatArray,
-    panel: int,
-    start: int,
-    scratch: Scratch,
+    plan: Plan, count: int, w: FloatArray, panel: int, start: int, scratch: Scratch
 ) -> None:
     lanes, values, sums = line_lanes(w), scratch.values, scratch.sums
     if plan.outputs > 1:
-        _collect(count, values, start, outer, panel, sums)
+        _collect(count, values, start, scratch.outer, _round_up(plan.outputs, lanes), panel, sums)
         return
     a = load_lines(w, (panel * plan.rows + plan.inner) * lanes, 1)
     for i in range(0, count * lanes, lanes):
@@ -111,13 +128,13 @@ def _panel_stride(plan: Plan, lanes: int) -> int:
 
 @kernel
 def forward_tile(
-    activation: Any, plan: Plan, scratch: Scratch, w: FloatArray, outer: FloatArray, x: FloatArray
+    activation: Any, plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray
 ) -> None:
     """Leave the tile's activations, and the sums for its outputs, in `scratch`."""
     lanes, count = line_lanes(w), x.shape[0]
     constants, values, second_row = scratch.constants, scratch.values, plan.tile * lanes
     stride = _panel_stride(plan, lanes)
-    keep_slopes = plan.level == GRADIENT
+    keep_slopes = plan.level >= INPUT_GRADIENT
     for i in range(count):
         square = 0.0 + plan.inner - plan.inputs
         for j in range(plan.inputs if plan.variance > 0 else 0):
@@ -146,17 +163,16 @@ def forward_tile(
                 store(values, start + i, value)
                 if keep_slopes:
                     store(scratch.slopes, start + i, slope)
-            _collect_outputs(plan, count, w, outer, panel, start, scratch)
+            if plan.output_factor != 0:
+                _collect_outputs(plan, count, w, panel, start, scratch)
 
 
 @kernel
-def collect_tile(
-    plan: Plan, scratch: Scratch, w: FloatArray, outer: FloatArray, count: int
-) -> None:
+def collect_tile(plan: Plan, scratch: Scratch, w: FloatArray, count: int) -> None:
     """Sum the outputs again, after Python has replaced the activations."""
     lanes = line_lanes(w)
     for panel in range(w.size // (plan.rows * lanes)):
-        _collect_outputs(plan, count, w, outer, panel, panel * plan.tile * lanes, scratch)
+        _collect_outputs(plan, count, w, panel, panel * plan.tile * lanes, scratch)
 
 
 @inline
@@ -168,7 +184,7 @@ def _pull_back_scalar(plan: Plan, scratch: Scratch, count: int, start: int, a: V
         cotangent = item(scratch.cotangents, i)
         value = load_lines(scratch.values, start + i * lanes, 1)
         even, odd = odd, even + cotangent * value
-        if plan.level == GRADIENT:
+        if plan.level >= INPUT_GRADIENT:
             delta = cotangent * a * load_lines(scratch.slopes, start + i * lanes, 1)
             store(scratch.deltas, i * lanes, delta)
     return even + odd
@@ -191,7 +207,6 @@ def backward_tile(
     plan: Plan,
     scratch: Scratch,
     w: FloatArray,
-    inner: FloatArray,
     x: FloatArray,
     loss: int,
     labels: FloatArray,
@@ -202,8 +217,8 @@ def backward_tile(
 ) -> float:
     """Write the tile's outputs, add or write its gradients, and return its summed loss."""
     lanes, count, cotangents = line_lanes(w), x.shape[0], scratch.cotangents
-    width = _round_up(plan.outputs, lanes)
-    for i in range(count):
+    width, input_width = _round_up(plan.outputs, lanes), _round_up(plan.inputs, lanes)
+    for i in range(count if plan.output_factor != 0 else 0):
         if plan.outputs == 1:
             outputs[i, 0] = plan.output_factor * total(load_lines(scratch.sums, i * lanes, 1))
         else:
@@ -234,18 +249,20 @@ def backward_tile(
                     )
                     out = (gradient, a + c * lanes, lanes)
                     multiply_block(count, scalars, lines, out, plan.outputs - c, add)
-                if plan.level == GRADIENT:
+                if plan.level >= INPUT_GRADIENT:
                     _vector_deltas(plan, scratch, count, start, w, a)
             for j in range(0, depth if plan.level == GRADIENT else 0, ROWS):
                 columns, deltas = (scratch.inputs, j, 1, plan.columns), (scratch.deltas, 0, lanes)
                 rows = (gradient, b + (column + j) * lanes, lanes)
                 multiply_block(count, columns, deltas, rows, depth - j, add)
             if column == 0 and input_gradient.size:
-                _collect(count, scratch.deltas, 0, inner, panel, scratch.input_sums)
+                _collect(
+                    count, scratch.deltas, 0, scratch.inner, input_width, panel, scratch.input_sums
+                )
 
     for i in range(input_gradient.shape[0]):
         for j in range(plan.inputs):
-            input_gradient[i, j] = item(scratch.input_sums, i * inner.shape[1] + j)
+            input_gradient[i, j] = item(scratch.input_sums, i * input_width + j)
     return summed
 
 
@@ -255,8 +272,6 @@ def sweep(
     plan: Plan,
     scratch: Scratch,
     w: FloatArray,
-    outer: FloatArray,
-    inner: FloatArray,
     x: FloatArray,
     loss: int,
     labels: FloatArray,
@@ -265,17 +280,14 @@ def sweep(
     input_gradient: FloatArray,
     add: bool,
 ) -> float:
-    """Both passes over all tiles, returning the summed loss.
-
-    `outer` and `inner` are a and b with one padded row for each neuron. The first is read only
-    for several outputs, and the second only if `input_gradient` has rows.
-    """
+    """Both passes over all tiles, returning the summed loss. `input_gradient` may have no rows."""
+    transpose_weights(plan, scratch, w, input_gradient.size > 0)
     summed = 0.0
     for start in range(0, x.shape[0], plan.tile):
         stop = start + plan.tile
-        forward_tile(activation, plan, scratch, w, outer, x[start:stop])
+        forward_tile(activation, plan, scratch, w, x[start:stop])
         summed += backward_tile(
-            plan, scratch, w, inner, x[start:stop], loss, labels[start:stop], outputs[start:stop],
+            plan, scratch, w, x[start:stop], loss, labels[start:stop], outputs[start:stop],
             gradient, input_gradient[start:stop], add or start > 0,
         )  # fmt: skip
     return summed

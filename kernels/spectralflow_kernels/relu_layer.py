@@ -146,8 +146,6 @@ def relu_sweep(
     plan: Plan,
     scratch: Scratch,
     w: FloatArray,
-    outer: FloatArray,
-    inner: FloatArray,
     x: FloatArray,
     loss: int,
     labels: FloatArray,

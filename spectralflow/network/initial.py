@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import FloatArray
 from ..checks import UserFunction, require_memory
 from ..methods import Particles
 from ..randomness import START, Draws
@@ -22,7 +23,7 @@ class InitialLaw:
     """The user's `initial`, completed from the model's default law, and mirrored if `symmetric`."""
 
     def __init__(self, problem: Problem, initial: Initial | None, symmetric: bool) -> None:
-        if symmetric and "a" not in problem.shapes:
+        if symmetric and not problem.model.outer:
             raise ValueError(
                 "symmetric=True needs outer weights to negate; mirror `initial` yourself"
             )
@@ -31,7 +32,7 @@ class InitialLaw:
         if isinstance(initial, NetworkState):
             initial = initial.parameters
         fixed = {} if initial is None or self._law else initial
-        self._fixed, self._count = checked_parameters("initial", fixed, problem.shapes)
+        self._fixed, self._count = checked_parameters("initial", fixed, problem.structure)
 
     def settings(self) -> dict[str, Any]:
         return {"initial": self._law or self._fixed, "symmetric": bool(self._symmetric)}
@@ -39,28 +40,25 @@ class InitialLaw:
     def draw(self, method: Particles) -> tuple[Parameters, int]:
         problem, copies = self._problem, 2 if self._symmetric else 1
         count = self._neurons_to_draw(method, copies)
-        floats = copies * count * sum(sum(shape) or 1 for shape in problem.shapes.values())
+        floats = copies * count * problem.structure.floats_per_neuron
         require_memory(f"{copies * count:,} neurons", _COPIES_OF_THE_STATE * floats, "Use fewer.")
         rng, given = Draws(method.seed, START).at(0), self._fixed
         if self._law is not None:
             drawn = self._law.function(rng, count)
-            given, rows = checked_parameters("the result of initial", drawn, problem.shapes)
+            given, rows = checked_parameters("the result of initial", drawn, problem.structure)
             if rows not in (None, count):
                 raise ValueError(f"initial(rng, m) must return m = {count} rows, not {rows}")
-        parameters = {}
-        for name, shape in problem.shapes.items():
-            if name in given:
-                parameters[name] = np.broadcast_to(given[name], (count, *shape))
-            else:
-                spread = problem.model.spread(name, problem.objective.inputs)
-                parameters[name] = spread * rng.standard_normal((count, *shape))
-        if problem.sphere:
-            self._put_on_sphere(parameters, problem.model.inner in given)
-        if self._symmetric:
-            signs = {name: -1 if name in ("a", "u") else 1 for name in parameters}
-            parameters = {
-                name: np.concatenate([p, signs[name] * p]) for name, p in parameters.items()
-            }
+        structure = problem.structure
+        given = {
+            name: np.broadcast_to(values, structure.shape(name, count))
+            for name, values in given.items()
+        }
+        parameters = given | problem.model.draw(rng, structure, count, given)
+        for name in structure.inner if problem.sphere else ():
+            parameters[name] = _on_sphere(name, parameters[name], name in given)
+        for name, p in parameters.items() if self._symmetric else ():
+            twin = -p if name in (*problem.model.outer, "u") else p
+            parameters[name] = np.concatenate([p, twin], axis=len(structure.layers(name)))
         return parameters, copies * count
 
     def _neurons_to_draw(self, method: Particles, copies: int) -> int:
@@ -78,11 +76,11 @@ class InitialLaw:
             raise ValueError(f"symmetric=True pairs the neurons, so m must be even, not {method.m}")
         return method.m // copies
 
-    def _put_on_sphere(self, parameters: Parameters, was_given: bool) -> None:
-        name = self._problem.model.inner
-        norms = np.linalg.norm(parameters[name], axis=1, keepdims=True)
-        if was_given and np.abs(norms - 1).max() > 1e-5:
-            raise ValueError(
-                f"with sphere=True, each row of initial[{name!r}] must have norm 1; normalise them"
-            )
-        parameters[name] = parameters[name] / norms
+
+def _on_sphere(name: str, weights: FloatArray, was_given: bool) -> FloatArray:
+    norms = np.linalg.norm(weights, axis=-1, keepdims=True)
+    if was_given and np.abs(norms - 1).max() > 1e-5:
+        raise ValueError(
+            f"with sphere=True, each row of initial[{name!r}] must have norm 1; normalise them"
+        )
+    return np.asarray(weights / norms)

@@ -1,9 +1,7 @@
-"""Driving the mean-field layer's kernels over threads, and around activations written in Python."""
+"""Driving the mean-field layer's kernels over threads."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +17,8 @@ from ..losses import Loss
 from ..threads import THREADS, available, schedule, together
 from .layout import Layout
 from .network import Network
+from .packing import Packing
+from .python_sweep import PythonSweep
 from .tangent import layer_tangent_kernel
 from .tiling import Tiling
 
@@ -43,76 +43,28 @@ class Layer(Network):
         to_inputs: bool = False,
     ) -> None:
         self.activation, self.layout = activation, layout
+        self.packing = Packing.of(layout)
         self.scale, self.smoothing, self.bare = scale, smoothing, bare
         self.outputs = layout.places["a"].stop - layout.places["a"].start
-        self._kernel = activation.kernel(smoothing > 0)
-        self._in_python = isinstance(self._kernel, Identity)
-        by_tables = isinstance(self._kernel, Relu) and self.outputs == 1 and not to_inputs
-        self._sweep: Callable[..., float] = relu_layer.relu_sweep if by_tables else kernels.sweep
+        kernel = activation.kernel(smoothing > 0)
+        in_python = isinstance(kernel, Identity)
+        by_tables = isinstance(kernel, Relu) and self.outputs == 1 and not to_inputs
+        compiled = partial(relu_layer.relu_sweep if by_tables else kernels.sweep, kernel)
+        self._sweep = PythonSweep(activation).sweep if in_python else compiled
         self._tiling = tiling = Tiling(
-            layout, by_tables, self._in_python, activation.seconds(smoothing > 0)
+            layout,
+            activation.seconds(smoothing > 0),
+            in_python=in_python,
+            by_tables=by_tables,
+            to_inputs=to_inputs,
         )
-        self._plan = Plan(
-            inputs=layout.places["b"].stop,
-            inner=layout.places["a"].start,
-            outputs=self.outputs,
-            rows=layout.rows,
-            tile=tiling.samples,
-            columns=tiling.columns,
-            level=OUTER_GRADIENT if frozen else GRADIENT,
-            bare=bare,
-            variance=smoothing**2,
-            output_factor=scale / layout.neurons,
-            cotangent_factor=1.0,
-        )
+        plan = tiling.plan(OUTER_GRADIENT if frozen else GRADIENT, scale / layout.neurons)
+        self._plan = plan._replace(bare=bare, variance=smoothing**2)
         self._panel = layout.rows * layout.lanes
         self._scratches: dict[int, Scratch] = defaultdict(tiling.scratch)  # by thread
         copies = THREADS if tiling.takes_all_neurons else 1
         self._gradients = aligned_zeros(copies, layout.size, dtype=layout.dtype)
         self._nothing = np.zeros((0, 0), layout.dtype)
-
-    def _transposed(self, w: FloatArray, name: str) -> FloatArray:
-        """A parameter with one padded row for each neuron of the panels in `w`."""
-        layout = self.layout
-        rows = w.reshape(-1, layout.rows, layout.lanes)[:, layout.places[name]].swapaxes(1, 2)
-        width = round_up(rows.shape[2], layout.lanes)
-        matrix = aligned_zeros(len(rows), layout.lanes, width, dtype=layout.dtype)
-        matrix[:, :, : rows.shape[2]] = rows
-        return matrix.reshape(-1, width)
-
-    def _sweeper(
-        self, plan: Plan, w: FloatArray, to_inputs: bool = False
-    ) -> Callable[..., Callable[[], float]]:
-        """`kernels.sweep` over the panels in `w`, as a task for a given thread and samples."""
-        outer = self._transposed(w, "a") if plan.outputs > 1 else self._nothing
-        inner = self._transposed(w, "b") if to_inputs else self._nothing
-        sweep = self._python_sweep if self._in_python else self._sweep
-        return lambda thread, *samples: partial(
-            sweep, self._kernel, plan, self._scratches[thread], w, outer, inner, *samples
-        )
-
-    def _python_sweep(
-        self, identity: Any, plan: Plan, scratch: Scratch, w: FloatArray, outer: FloatArray,
-        inner: FloatArray, x: FloatArray, loss: int, labels: FloatArray, outputs: FloatArray,
-        gradient: FloatArray, input_gradient: FloatArray, add: bool,
-    ) -> float:  # fmt: skip
-        """`kernels.sweep`, pausing on each tile to apply the activation."""
-        shape, summed = (-1, plan.tile, self.layout.lanes), 0.0
-        values, slopes = (part.reshape(shape)[: w.size // self._panel] for part in scratch[2:4])
-        keeping = plan._replace(level=OUTER_GRADIENT)
-        for start in range(0, len(x), plan.tile):
-            tile, count = slice(start, start + plan.tile), min(plan.tile, len(x) - start)
-            kernels.forward_tile(identity, keeping, scratch, w, outer, x[tile])
-            variance = scratch.constants.reshape(shape)[0, :count] if plan.variance else None
-            values[:, :count], slopes[:, :count] = self.activation.apply(
-                values[:, :count], variance
-            )
-            kernels.collect_tile(plan, scratch, w, outer, count)
-            summed += kernels.backward_tile(
-                plan, scratch, w, inner, x[tile], loss, labels[tile], outputs[tile], gradient,
-                input_gradient[tile], add or start > 0,
-            )  # fmt: skip
-        return summed
 
     def _over_samples(
         self,
@@ -124,15 +76,15 @@ class Layer(Network):
         dx: FloatArray,
     ) -> tuple[float, FloatArray, FloatArray]:
         """Give each thread some samples and a gradient of its own."""
-        task = self._sweeper(plan, w[: self.layout.used], dx.size > 0)
+        w = w[: self.layout.used]
         outputs = np.empty((len(x), self.outputs), w.dtype)
         rounds = schedule(len(x), len(x) * self._tiling.seconds_per_sample, TILE_UNIT // 2)
         summed = 0.0
         for index, parts in enumerate(rounds):
             tasks = [
-                task(
-                    thread, x[part], loss, labels[part], outputs[part],
-                    self._gradients[thread], dx[part], index > 0,
+                partial(
+                    self._sweep, plan, self._scratches[thread], w, x[part], loss, labels[part],
+                    outputs[part], self._gradients[thread], dx[part], index > 0,
                 )
                 for thread, part in enumerate(parts)
             ]  # fmt: skip
@@ -152,10 +104,10 @@ class Layer(Network):
             own, own_dx = np.empty_like(outputs[part]), np.empty_like(dx[part])
             summed, summed_dx = np.zeros_like(own), np.zeros_like(own_dx)
             for chunk in chunks:
-                self._sweeper(plan, w[chunk], dx.size > 0)(
-                    thread, x[part], GIVEN, cotangents[part], own, self._gradients[0, chunk],
-                    own_dx, part.start > 0,
-                )()  # fmt: skip
+                self._sweep(
+                    plan, self._scratches[thread], w[chunk], x[part], GIVEN, cotangents[part], own,
+                    self._gradients[0, chunk], own_dx, part.start > 0,
+                )  # fmt: skip
                 summed += own
                 summed_dx += own_dx
             return summed, summed_dx
@@ -205,14 +157,16 @@ class Layer(Network):
         summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels, self._nothing)
         return summed / len(x), gradients
 
-    def responses(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
-        pulled = self.layout.matrix(self.pullback(w, x, cotangents).sum(axis=0), "a")
-        return np.asarray((self.layout.matrix(w, "a") * pulled).sum(axis=1))
+    def responses(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: "Layer", at: FloatArray
+    ) -> FloatArray:
+        pulled = probes.layout.matrix(probes.pullback(at, x, cotangents).sum(axis=0), "a")
+        return np.asarray((probes.layout.matrix(at, "a") * pulled).sum(axis=1))
 
     def tangent_kernel(
         self, w: FloatArray, x: FloatArray, other: FloatArray, rates: dict[str, float], sphere: bool
     ) -> FloatArray:
-        parameters = self.layout.unpack(w)
+        parameters = self.packing.unpack(w)
         kernel = layer_tangent_kernel(
             self.activation, self.smoothing, parameters, x, other, rates, sphere
         )

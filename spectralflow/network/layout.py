@@ -1,5 +1,6 @@
-"""How the neurons' parameters lie in a flat state."""
+"""How the parameters of one layer's neurons lie in a flat state."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -48,31 +49,45 @@ class Layout:
     def size(self) -> int:
         return padded_size(self.used)
 
-    def view(self, flat: FloatArray) -> FloatArray:
-        return flat[: self.used].reshape(self.panels, self.rows, self.lanes)
+    @cached_property
+    def sphere(self) -> tuple[int, int, int]:
+        """The panels, their rows, and the rows of the first parameter."""
+        return self.panels, self.rows, next(iter(self.places.values())).stop
+
+    def _panels(self, flat: FloatArray, name: str) -> FloatArray:
+        """One parameter as [layer, panel, neuron, entry]; `flat` has a row for each layer."""
+        panels = flat[..., : self.used].reshape(-1, self.panels, self.rows, self.lanes)
+        return panels[:, :, self.places[name]].swapaxes(2, 3)
+
+    def _pieces(
+        self, flat: FloatArray, name: str, array: FloatArray
+    ) -> Iterator[tuple[FloatArray, FloatArray]]:
+        """Matching views of both: the whole panels, and the last one."""
+        panels, whole = self._panels(flat, name), (self.panels - 1) * self.lanes
+        rows = array.reshape(len(panels), self.neurons, -1)
+        yield panels[:, :-1], rows[:, :whole].reshape(panels[:, :-1].shape)
+        yield panels[:, -1, : self.neurons - whole], rows[:, whole:]
+
+    def write(self, flat: FloatArray, name: str, values: Any) -> None:
+        """`values` has a row for each neuron of each layer, or is one number for all."""
+        if np.ndim(values) == 0:
+            layers, _, _, entries = self._panels(flat, name).shape
+            values = np.broadcast_to(values, (layers, self.neurons, entries))
+        for packed, given in self._pieces(flat, name, values):
+            packed[:] = given
+
+    def read(self, flat: FloatArray, name: str, out: FloatArray) -> None:
+        for packed, wanted in self._pieces(flat, name, out):
+            wanted[:] = packed
 
     def pack(self, parameters: dict[str, Any]) -> FloatArray:
-        """Each parameter may also be one number for all neurons; a missing one is 0."""
-        matrix = np.zeros((self.panels * self.lanes, self.rows), self.dtype)
-        for name, values in parameters.items():
-            column = values if np.ndim(values) == 0 else values.reshape(self.neurons, -1)
-            matrix[: self.neurons, self.places[name]] = column
+        """A missing parameter is 0."""
         flat = aligned_zeros(self.size, dtype=self.dtype)
-        self.view(flat)[:] = matrix.reshape(self.panels, self.lanes, self.rows).swapaxes(1, 2)
+        for name, values in parameters.items():
+            self.write(flat, name, values)
         return flat
 
-    def matrix(self, flat: FloatArray, name: str, out: FloatArray | None = None) -> FloatArray:
-        """One parameter with a row for each neuron, as a new array or in a contiguous `out`."""
-        panels = self.view(flat)[:, self.places[name]].swapaxes(1, 2)
-        if out is None:
-            return panels.copy().reshape(self.panels * self.lanes, -1)[: self.neurons]
-        rows, whole = out.reshape(self.neurons, -1), (self.panels - 1) * self.lanes
-        rows[:whole].reshape(panels[:-1].shape)[:] = panels[:-1]
-        rows[whole:] = panels[-1, : self.neurons - whole]
-        return rows
-
-    def unpack(self, flat: FloatArray) -> Parameters:
-        return {
-            name: self.matrix(flat, name).reshape(self.neurons, *shape)
-            for name, shape in self.shapes.items()
-        }
+    def matrix(self, flat: FloatArray, name: str) -> FloatArray:
+        """One parameter of one layer, with a row for each neuron."""
+        panels = self._panels(flat, name).copy()
+        return panels.reshape(self.panels * self.lanes, -1)[: self.neurons]

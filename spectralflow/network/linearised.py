@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from spectralflow_kernels import descent
-
 from ..arrays import Array
 from ..krylov import relax
 from ..losses import LOSSES
@@ -15,11 +13,11 @@ class _Tangent:
     def __init__(self, state: NetworkState, inputs: Array) -> None:
         self._problem, self._inputs = state._problem, inputs
         self._network = self._problem.network(
-            state._layout.neurons, np.dtype(np.float64), state._smoothing
+            state._packing.neurons, np.dtype(np.float64), state._smoothing
         )
-        self._layout = self._network.layout
-        self._w = self._layout.pack(state.parameters)
-        self._rates = self._layout.pack(self._problem.rates)
+        self._packing = self._network.packing
+        self._w = self._packing.pack(state.parameters)
+        self._rates = self._packing.pack(self._problem.rates)
         # A longer difference has less rounding, but crosses more kinks.
         is_smooth = self._problem.model.has_kink is False or state._smoothing
         self._length = (1e-5 if is_smooth else 1e-8) * (float(np.linalg.norm(self._w)) or 1.0)
@@ -29,13 +27,12 @@ class _Tangent:
 
     def push(self, cotangents: Array, x: Array) -> Array:
         """−mean over the inputs of Θ(x, input)·cotangent: a difference of f along the velocity."""
-        problem, layout, w = self._problem, self._layout, self._w
+        problem, packing, w = self._problem, self._packing, self._w
         shaped = np.ascontiguousarray(cotangents).reshape(len(self._inputs), -1)
         parts = self._network.pullback(w, self._inputs, shaped)
-        velocity = -self._rates * problem.model.complete_gradient(layout, w, parts).sum(axis=0)
+        velocity = -self._rates * problem.model.complete_gradient(packing, w, parts).sum(axis=0)
         if problem.sphere:
-            inner = layout.places[problem.model.inner].stop
-            descent.remove_radial(w, layout.panels, layout.rows, inner, velocity)
+            packing.remove_radial(w, velocity)
         step = self._length / (float(np.linalg.norm(velocity)) or 1.0)
         ahead, behind = (self._network.forward(w + s * velocity, x) for s in (step, -step))
         return np.asarray((ahead - behind) / (2 * step))

@@ -1,8 +1,8 @@
 """Representations f(x) = E φ(x, w), with no width, data or precision."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -14,29 +14,33 @@ from ..arrays import FloatArray
 from ..checks import (
     UserFunction,
     drop_column_axis,
+    flag,
     number,
     real_array,
     whole_number,
 )
 from ..storable import Storable
 from .layer import Layer
-from .layout import Layout, Shapes
+from .layout import Parameters, Shapes
 from .network import Network
 from .neurons import NeuronNetwork
+from .packing import Packing
 from .parameters import checked_parameters, input_rows, require_all
+from .structure import Part, Structure
 
 
 class Model(Storable, ABC):
     """Subclasses name their parameters, give their default law, and build a `Network`."""
 
     scale: float
-    inner = "b"  # the parameter that can be kept on the sphere; it comes first
+    outer: tuple[str, ...] = ("a",)  # the parameters in which f is linear
     frozen: tuple[str, ...] = ()
     is_gradient_flow = True
     has_kink: bool | None = None  # None if it is not known
+    state_type: ClassVar[Any] = None  # a subclass of `NetworkState` with members of its own
 
     @abstractmethod
-    def shapes(self, inputs: int, outputs: int) -> Shapes: ...
+    def structure(self, inputs: int, outputs: int) -> Structure: ...
 
     @abstractmethod
     def sizes_of(self, parameters: Mapping[str, Any], x: FloatArray) -> tuple[int, int]:
@@ -44,15 +48,26 @@ class Model(Storable, ABC):
 
     @abstractmethod
     def network(
-        self, layout: Layout, outputs: int, smoothing: float, frozen: bool = False
+        self, packing: Packing, outputs: int, smoothing: float, frozen: Collection[str] = ()
     ) -> Network:
-        """With `frozen`, only the outer weights need a gradient."""
+        """The `frozen` parameters need no gradient."""
 
-    def spread(self, name: str, inputs: int) -> float:
-        """The standard deviation of a parameter under the default law, which is normal."""
+    def draw(
+        self, rng: np.random.Generator, structure: Structure, m: int, given: Parameters
+    ) -> Parameters:
+        """The parameters that are not `given`, from the default law."""
+        return {
+            name: self.spread(name, structure.share(name))
+            * rng.standard_normal(structure.shape(name, m))
+            for name in structure.names
+            if name not in given
+        }
+
+    def spread(self, name: str, share: tuple[int, ...]) -> float:
+        """A parameter's standard deviation under that law, from the shape of a neuron's share."""
         return 1.0
 
-    def complete_gradient(self, layout: Layout, w: FloatArray, parts: FloatArray) -> FloatArray:
+    def complete_gradient(self, packing: Packing, w: FloatArray, parts: FloatArray) -> FloatArray:
         """Turn what the network pulled back into minus the velocity."""
         return parts
 
@@ -60,18 +75,31 @@ class Model(Storable, ABC):
         self, parameters: Mapping[str, ArrayLike], x: ArrayLike, *, dtype: DTypeLike = np.float64
     ) -> Any:
         """f(x) at the given parameters, with no solve."""
+        if not isinstance(parameters, Mapping):
+            raise TypeError(f"parameters must be a dict of arrays, not {type(parameters).__name__}")
         points = real_array("x", x)
         inputs, outputs = self.sizes_of(parameters, points)
-        shapes = self.shapes(inputs, outputs)
-        checked, m = checked_parameters("parameters", parameters, shapes)
-        require_all("parameters", checked, [name for name in shapes if name != "u"])
-        layout = Layout(shapes, m or 1, np.dtype(dtype))
-        return evaluate(self.network(layout, outputs, 0.0), layout.pack(checked), points, inputs)
+        structure = self.structure(inputs, outputs)
+        checked, m = checked_parameters("parameters", parameters, structure)
+        require_all("parameters", checked, [name for name in structure.names if name != "u"])
+        packing = Packing(structure, m or 1, np.dtype(dtype))
+        return evaluate(self.network(packing, outputs, 0.0), packing.pack(checked), points, inputs)
 
 
-def evaluate(network: Network, w: FloatArray, x: ArrayLike, inputs: int) -> Any:
+def layer_shapes(inputs: int, outputs: int, bias: bool) -> Shapes:
+    """One neuron's share of a mean-field layer."""
+    middle: Shapes = {"bias": ()} if bias else {}
+    return {"b": (inputs,), **middle, "a": (outputs,) if outputs > 1 else ()}
+
+
+def columns(parameters: Mapping[str, Any], name: str) -> int:
+    """How many numbers each neuron has in a user's array for one layer."""
+    return int((*np.shape(parameters.get(name, 0))[1:], 1)[0])
+
+
+def evaluate(network: Network, w: FloatArray, x: ArrayLike, inputs: int, name: str = "x") -> Any:
     """f at one point or many, with no axis for the outputs if there is only one."""
-    points, is_single = input_rows("x", x, inputs, w.dtype)
+    points, is_single = input_rows(name, x, inputs, w.dtype)
     outputs = drop_column_axis(network.forward(w, points))
     return outputs[0] if is_single else outputs
 
@@ -86,32 +114,31 @@ class TwoLayer(Model):
     def __init__(
         self, activation: str | Activation, *, bias: bool = True, scale: float = 1.0
     ) -> None:
-        if not isinstance(bias, bool | np.bool_):
-            raise TypeError(f"bias must be True or False, not {bias!r}")
-        self.activation, self.bias = as_activation(activation), bool(bias)
+        self.activation, self.bias = as_activation(activation), flag("bias", bias)
         self.scale = number("scale", scale, above=0)
         self.has_kink = self.activation.has_kink
 
-    def shapes(self, inputs: int, outputs: int) -> Shapes:
-        bias: Shapes = {"bias": ()} if self.bias else {}
-        return {"b": (inputs,), **bias, "a": (outputs,) if outputs > 1 else ()}
+    def structure(self, inputs: int, outputs: int) -> Structure:
+        return Structure(Part(layer_shapes(inputs, outputs, self.bias)))
 
     def sizes_of(self, parameters: Mapping[str, Any], x: FloatArray) -> tuple[int, int]:
-        if not isinstance(parameters, Mapping):
-            raise TypeError(f"parameters must be a dict of arrays, not {type(parameters).__name__}")
-        inputs, outputs = ((*np.shape(parameters.get(name, 0))[1:], 1)[0] for name in "ba")
-        return inputs, outputs
+        return columns(parameters, "b"), columns(parameters, "a")
 
-    def spread(self, name: str, inputs: int) -> float:
-        return float(inputs**-0.5) if name == "b" else 1.0
+    def spread(self, name: str, share: tuple[int, ...]) -> float:
+        return float(share[0] ** -0.5) if name == "b" else 1.0
 
     def network(
-        self, layout: Layout, outputs: int, smoothing: float, frozen: bool = False
+        self, packing: Packing, outputs: int, smoothing: float, frozen: Collection[str] = ()
     ) -> Layer:
-        bare = not self.is_gradient_flow
-        frozen = frozen and not bare
+        (layout,), bare = packing.layouts, not self.is_gradient_flow
+        outer_only = not bare and set(layout.shapes) <= {"a", *frozen}
         return Layer(
-            self.activation, layout, scale=self.scale, smoothing=smoothing, frozen=frozen, bare=bare
+            self.activation,
+            layout,
+            scale=self.scale,
+            smoothing=smoothing,
+            frozen=outer_only,
+            bare=bare,
         )
 
     def __repr__(self) -> str:
@@ -123,8 +150,8 @@ class RandomFeatures(TwoLayer):
 
     frozen = ("b", "bias")
 
-    def spread(self, name: str, inputs: int) -> float:
-        return 0.0 if name == "a" else super().spread(name, inputs)
+    def spread(self, name: str, share: tuple[int, ...]) -> float:
+        return 0.0 if name == "a" else super().spread(name, share)
 
 
 class IntegralTransform(TwoLayer):
@@ -137,15 +164,16 @@ class IntegralTransform(TwoLayer):
 
     is_gradient_flow = False
 
-    def shapes(self, inputs: int, outputs: int) -> Shapes:
+    def structure(self, inputs: int, outputs: int) -> Structure:
         if outputs != 1:
             raise ValueError(f"IntegralTransform has one output, not {outputs}; use TwoLayer")
-        return super().shapes(inputs, 1) | {"u": (inputs + self.bias,)}
+        return Structure(Part(layer_shapes(inputs, 1, self.bias) | {"u": (inputs + self.bias,)}))
 
-    def spread(self, name: str, inputs: int) -> float:
+    def spread(self, name: str, share: tuple[int, ...]) -> float:
         return 0.0 if name in ("a", "u") else 1.0
 
-    def complete_gradient(self, layout: Layout, w: FloatArray, parts: FloatArray) -> FloatArray:
+    def complete_gradient(self, packing: Packing, w: FloatArray, parts: FloatArray) -> FloatArray:
+        (layout,) = packing.layouts
         transport_coefficients(w, layout.panels, layout.places["a"].start, parts)
         return parts[:1]
 
@@ -159,7 +187,7 @@ class Neuron(Model):
     `function` reads d from x, so give it one point as shape (1, d).
     """
 
-    inner = "w"
+    outer = ()
 
     def __init__(
         self,
@@ -176,8 +204,8 @@ class Neuron(Model):
             number("scale", scale, above=0),
         )
 
-    def shapes(self, inputs: int, outputs: int) -> Shapes:
-        return {"w": (self.size,)}
+    def structure(self, inputs: int, outputs: int) -> Structure:
+        return Structure(Part({"w": (self.size,)}))
 
     def sizes_of(self, parameters: Mapping[str, Any], x: FloatArray) -> tuple[int, int]:
         inputs = x.shape[1] if x.ndim == 2 else 1
@@ -185,13 +213,13 @@ class Neuron(Model):
         return inputs, (*np.shape(probe)[2:], 1)[0]
 
     def network(
-        self, layout: Layout, outputs: int, smoothing: float, frozen: bool = False
+        self, packing: Packing, outputs: int, smoothing: float, frozen: Collection[str] = ()
     ) -> NeuronNetwork:
         if smoothing:
             raise ValueError(
                 "a general Neuron cannot be smoothed; use Particles, or TwoLayer with an Activation"
             )
-        return NeuronNetwork(self._value, self._gradient, layout, outputs, self.scale)
+        return NeuronNetwork(self._value, self._gradient, packing.layouts[0], outputs, self.scale)
 
     def __repr__(self) -> str:
         return f"Neuron({self._value!r}, {self._gradient!r}, size={self.size})"

@@ -1,22 +1,25 @@
 """A model at a given width and precision, which objectives drive without knowing its form."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ..arrays import FloatArray
+from ..checks import require_memory
 from ..losses import Loss
-from .layout import Layout
+from .packing import Packing
 
 
 class Network(ABC):
-    """f(x) = scale·meanₖ φ(x, wₖ), for a packed state w. One thread at a time may use it.
+    """A function f(x) of a packed state w. One thread at a time may use it.
 
-    A gradient is m times the derivative in w, the scale of the continuous clock. It comes as
-    rows to be added up, which are good until the next call.
+    A gradient is the derivative in w times the number of particles, m or depth·m, which is the
+    scale of the continuous clock. It comes as rows to be added up, good until the next call.
     """
 
-    layout: Layout
+    packing: Packing
     outputs: int
 
     @abstractmethod
@@ -27,15 +30,41 @@ class Network(ABC):
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         """The gradient of the mean over samples of cotangent·f(x)."""
 
-    @abstractmethod
-    def responses(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
-        """For each neuron, the mean over samples of cotangent·scale·φ(x, wₖ)."""
+    def held_pullback(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
+    ) -> Callable[[FloatArray], FloatArray]:
+        """`pullback` at other parameters, with each layer's inputs and cotangents as at w."""
+        return lambda other: self.pullback(other, x, cotangents)
 
     @abstractmethod
+    def responses(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: Any, at: FloatArray
+    ) -> FloatArray:
+        """The mean of cotangent·δf(x)/δρ at each neuron of `probes`, whose parameters are `at`.
+
+        `probes` is the same model at any width.
+        """
+
     def tangent_kernel(
         self, w: FloatArray, x: FloatArray, other: FloatArray, rates: dict[str, float], sphere: bool
     ) -> FloatArray:
         """Θ with shape (n, n′, outputs, outputs), such that df(x)/dt = −E Θ(x, x′)·ℓ′(x′)."""
+        packing, outputs = self.packing, self.outputs
+        floats = (len(x) + len(other)) * outputs * packing.size
+        require_memory("the tangent kernel", floats, "Give fewer points.")
+
+        def gradients(points: FloatArray) -> FloatArray:
+            rows = np.empty((len(points), outputs, packing.size), w.dtype)
+            units = np.eye(outputs, dtype=w.dtype)
+            for i, c in np.ndindex(len(points), outputs):
+                rows[i, c] = self.pullback(w, points[i : i + 1], units[c : c + 1]).sum(axis=0)
+            return rows
+
+        left = gradients(x)
+        right = (left if other is x else gradients(other)) * packing.pack(rates)
+        for row in right.reshape(-1, packing.size) if sphere else ():
+            packing.remove_radial(w, row)
+        return np.asarray(np.tensordot(left, right, (2, 2)).swapaxes(1, 2) / packing.particles)
 
     def verify(self, w: FloatArray, x: FloatArray) -> None:  # noqa: B027
         """Check any of the user's functions, near these parameters and inputs."""

@@ -1,6 +1,7 @@
 """A network of the user's own neurons, summed in blocks of NumPy calls."""
 
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ..arrays import FloatArray
 from ..checks import UserFunction, check_derivative, drop_column_axis
 from .layout import Layout
 from .network import Network
+from .packing import Packing
 
 _BLOCK_FLOATS = 2**17  # in one call's result, to stay in cache
 
@@ -22,7 +24,7 @@ class NeuronNetwork(Network):
         scale: float,
     ) -> None:
         self._value, self._gradient, self._scale = value, gradient, scale
-        self.layout, self.outputs = layout, outputs
+        self.layout, self.packing, self.outputs = layout, Packing.of(layout), outputs
 
     def _blocks(self, n: int, depth: int) -> Iterator[tuple[slice, slice]]:
         """Slices of samples and of neurons, for results with `depth` numbers for each pair."""
@@ -71,9 +73,11 @@ class NeuronNetwork(Network):
             pulled[k] += np.tensordot(cotangents[i], gradients)
         return self.layout.pack({"w": pulled * (self._scale / len(x))})[None]
 
-    def responses(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
-        neurons, responses = self.layout.matrix(w, "w"), np.zeros(self.layout.neurons)
-        for i, k in self._blocks(len(x), 1):
+    def responses(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: Self, at: FloatArray
+    ) -> FloatArray:
+        neurons, responses = probes.layout.matrix(at, "w"), np.zeros(probes.layout.neurons)
+        for i, k in probes._blocks(len(x), 1):
             responses[k] += np.einsum("ic,ikc->k", cotangents[i], self.values(x[i], neurons[k]))
         return responses * (self._scale / len(x))
 

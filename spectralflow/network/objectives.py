@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Objective(ABC):
     labels: FloatArray  # at those
     is_stream = False
     keeps_kinks = True  # whether a kink in the activation makes the gradient jump
+    state_type: ClassVar[Any] = None  # a subclass of `NetworkState` with members of its own
 
     @abstractmethod
     def risk(self, network: Network, w: FloatArray) -> float: ...
@@ -77,10 +78,12 @@ class SampleObjective(Objective):
         self, network: Network, w: FloatArray, probes: Network, at: FloatArray
     ) -> FloatArray:
         x, labels = self._table(w.dtype)
-        return probes.responses(at, x, self.loss.apply(network.forward(w, x), labels)[1])
+        return network.responses(
+            w, x, self.loss.apply(network.forward(w, x), labels)[1], probes, at
+        )
 
     def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient:
-        dtype = network.layout.dtype
+        dtype = network.packing.dtype
         if self._stream is not None:
             batch_at = self._fresh_batches(self._stream, batch or STREAM_BATCH, draws, dtype)
         else:

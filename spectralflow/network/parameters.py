@@ -8,30 +8,40 @@ from numpy.typing import ArrayLike
 
 from ..arrays import FloatArray
 from ..checks import real_array
-from .layout import Parameters, Shapes
+from .layout import Parameters
+from .structure import Structure
 
 
-def checked_parameters(what: str, given: object, shapes: Shapes) -> tuple[Parameters, int | None]:
+def checked_parameters(
+    what: str, given: object, structure: Structure
+) -> tuple[Parameters, int | None]:
     """The arrays, and the number of neurons unless each is a single number for all."""
+    names = structure.names
     if not isinstance(given, Mapping):
-        raise TypeError(
-            f"{what} must be a dict of the arrays {list(shapes)}, not {type(given).__name__}"
-        )
+        raise TypeError(f"{what} must be a dict of the arrays {names}, not {type(given).__name__}")
     checked, counts = {}, {}
     for name, values in given.items():
-        if name not in shapes:
-            raise ValueError(f"{what} has {name!r}, but this model's parameters are {list(shapes)}")
-        checked[name] = array = real_array(f"{what}[{name!r}]", values)
+        if name not in names:
+            raise ValueError(f"{what} has {name!r}, but this model's parameters are {names}")
+        checked[name] = array = real_array(label := f"{what}[{name!r}]", values)
         if array.ndim:
-            shape, counts[name] = shapes[name], len(array)
-            fits = array.shape[1:] == shape or {array.shape[1:], shape} == {(), (1,)}
-            if not fits or not len(array):
-                wanted = f"(m, {shape[0]})" if shape else "(m,)"
-                raise ValueError(f"{what}[{name!r}] must have shape {wanted}, not {array.shape}")
-            checked[name] = array.reshape(len(array), *shape)
+            checked[name], counts[name] = _shaped(label, array, structure, name)
     if len(set(counts.values())) > 1:
         raise ValueError(f"{what} must have one row for each neuron, but the counts are {counts}")
     return checked, next(iter(counts.values()), None)
+
+
+def _shaped(label: str, array: FloatArray, structure: Structure, name: str) -> tuple[Any, int]:
+    """A column is as good as a vector, and one layer's neurons stand for those of all alike."""
+    share, layers = structure.share(name), structure.layers(name)
+    leading = layers if array.ndim == len(layers) + 1 + len(share) else ()
+    m, rest = array.shape[len(leading)], array.shape[len(leading) + 1 :]
+    fits = rest == share or {rest, share} == {(), (1,)}
+    if not (m and fits and array.shape[: len(leading)] == leading):
+        wanted = str((*layers, "m", *share)).replace("'", "")
+        raise ValueError(f"{label} must have shape {wanted}, not {array.shape}")
+    array = array.reshape(*leading, m, *share)
+    return array if leading == layers else np.stack([array] * layers[0]), m
 
 
 def require_all(what: str, checked: Parameters, names: Iterable[str]) -> None:

@@ -5,16 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .layout import Layout, Shapes
 from .models import Model
 from .network import Network
 from .objectives import Objective
+from .packing import Packing
+from .structure import Structure
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     model: Model
-    shapes: Shapes
+    structure: Structure
     objective: Objective
     test: Objective | None
     rates: dict[str, float]
@@ -28,8 +29,9 @@ class Problem:
 
     @property
     def trains_inner(self) -> bool:
-        return any(name != "a" for name in self.trained)
+        return any(name not in self.model.outer for name in self.trained)
 
     def network(self, neurons: int, dtype: np.dtype[Any], smoothing: float) -> Network:
-        layout = Layout(self.shapes, neurons, dtype)
-        return self.model.network(layout, self.objective.outputs, smoothing, not self.trains_inner)
+        packing = Packing(self.structure, neurons, dtype)
+        frozen = self.rates.keys() - self.trained
+        return self.model.network(packing, self.objective.outputs, smoothing, frozen)

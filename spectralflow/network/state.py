@@ -12,9 +12,10 @@ from ..arrays import FloatArray
 from ..checks import require_memory
 from ..system import State, Variables
 from ..threads import spread
-from .layout import Layout, Parameters
+from .layout import Parameters
 from .models import evaluate
 from .network import Network
+from .packing import Packing
 from .parameters import checked_parameters, input_rows, require_all
 from .problem import Problem
 
@@ -26,46 +27,59 @@ class NetworkState(State):
         self,
         t: float,
         problem: Problem,
-        layout: Layout,
+        packing: Packing,
         held: FloatArray | Parameters,
         smoothing: float,
     ) -> None:
         self.t = t
-        self._problem, self._layout, self._held, self._smoothing = problem, layout, held, smoothing
+        self._problem, self._packing, self._held, self._smoothing = (
+            problem,
+            packing,
+            held,
+            smoothing,
+        )
+
+    @staticmethod
+    def _of(t: float, problem: Problem, *rest: Any) -> "NetworkState":
+        """A state of the class that the objective or the model calls for."""
+        kind = problem.objective.state_type or problem.model.state_type or NetworkState
+        return kind(t, problem, *rest)
 
     @property
     def _w(self) -> FloatArray:
         """The packed parameters. A loaded state is packed only if it is used."""
         if isinstance(held := self._held, dict):
-            held = self._held = self._layout.pack(held)
+            held = self._held = self._packing.pack(held)
         return held
 
     @staticmethod
     def _variables(states: Sequence["NetworkState"]) -> Variables:
-        layout, variables = states[0]._layout, {}
-        for name, shape in layout.shapes.items():
-            stacked = np.empty((len(states), layout.neurons, *shape), layout.dtype)
+        packing, variables = states[0]._packing, {}
+        structure = packing.structure
+        for name in structure.names:
+            shape = structure.shape(name, packing.neurons)
             last = {"a": "output", "b": "input"}.get(name, f"{name}_entry")
-            variables[name] = ("t", "particle", last)[: stacked.ndim], stacked
+            axes = "t", *["layer"] * len(structure.layers(name)), "particle", last
+            variables[name] = axes[: len(shape) + 1], np.empty((len(states), *shape), packing.dtype)
 
         def unpack(part: slice) -> None:
             for name, (_, stacked) in variables.items():
                 for state, out in zip(states[part], stacked[part], strict=True):
-                    layout.matrix(state._w, name, out)
+                    packing.read(state._w, name, out)
 
-        spread(unpack, len(states), 3e-9 * len(states) * layout.size, unit=1)
+        spread(unpack, len(states), 3e-9 * len(states) * packing.size, unit=1)
         return variables
 
     def _network(self, neurons: int | None = None) -> Network:
         """A new one each time, so that a saved state holds no work arrays."""
         return self._problem.network(
-            neurons or self._layout.neurons, self._w.dtype, self._smoothing
+            neurons or self._packing.neurons, self._w.dtype, self._smoothing
         )
 
     @property
     def parameters(self) -> Parameters:
         """A dict of arrays with one row for each neuron."""
-        return self._layout.unpack(self._w)
+        return self._packing.unpack(self._w)
 
     @cached_property
     def risk(self) -> float:
@@ -84,9 +98,11 @@ class NetworkState(State):
             return self.risk
         problem, parameters = self._problem, self.parameters
         squares = sum(
-            float(np.square(parameters[name], dtype=float).sum()) for name in problem.trained
+            float(np.square(parameters[name], dtype=float).sum())
+            / math.prod(problem.structure.layers(name))
+            for name in problem.trained
         )
-        return self.risk + problem.weight_decay / 2 * squares / self._layout.neurons
+        return self.risk + problem.weight_decay / 2 * squares / self._packing.neurons
 
     def function(self, x: ArrayLike) -> Any:
         """f(x), with shape (n,) or (n, outputs). A classifier's outputs are logits."""
@@ -100,10 +116,10 @@ class NetworkState(State):
         """
         problem, probes, at = self._problem, self._network(), self._w
         if parameters is not None:
-            checked, count = checked_parameters("parameters", parameters, problem.shapes)
-            require_all("parameters", checked, [name for name in problem.shapes if name != "u"])
+            checked, count = checked_parameters("parameters", parameters, problem.structure)
+            require_all("parameters", checked, [name for name in problem.rates if name != "u"])
             probes = self._network(count or 1)
-            at = probes.layout.pack(checked)
+            at = probes.packing.pack(checked)
         return problem.objective.first_variation(self._network(), self._w, probes, at)
 
     def tangent_kernel(self, x: ArrayLike, other: ArrayLike | None = None) -> FloatArray:

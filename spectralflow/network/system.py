@@ -17,6 +17,7 @@ from .initial import InitialLaw
 from .network import Network
 from .objectives import STREAM_BATCH
 from .problem import Problem
+from .proximal import Proximal
 from .state import NetworkState
 
 
@@ -35,30 +36,29 @@ class _Descent(PythonDynamics):
         seed: int | None,
         ceiling: float | None,
     ) -> None:
-        self._problem, self._layout = problem, network.layout
-        self._gradient = problem.objective.gradient(network, stepping.batch, Draws(seed, BATCHES))
+        self._problem, self._packing = problem, network.packing
+        driven = Proximal(network, problem, stepping) if stepping.stepper == "proximal" else network
+        self._gradient = problem.objective.gradient(driven, stepping.batch, Draws(seed, BATCHES))
         self._adam_step = stepping.dt if stepping.stepper == "adam" else None
-        self._rates = self._layout.pack(problem.rates)
+        self._rates = self._packing.pack(problem.rates)
         # Adam would normalise the rates away, so there they scale its result instead.
         self._first_rates = np.sign(self._rates) if self._adam_step else self._rates
-        inner = self._layout.places[problem.model.inner].stop
-        self._sphere = (self._layout.panels, self._layout.rows, inner) if problem.sphere else None
         self._noise = Draws(seed, NOISE)
         self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
         self._network, self._ceiling, self._step = network, ceiling, 0
 
     def rate(self, y: FloatArray, out: FloatArray) -> float:
-        problem, layout = self._problem, self._layout
-        w = y[: layout.size]
+        problem, packing = self._problem, self._packing
+        w = y[: packing.size]
         risk, parts = self._gradient(w, self._step)
-        parts = problem.model.complete_gradient(layout, w, parts)
+        parts = problem.model.complete_gradient(packing, w, parts)
         squares = descent.descend(w, parts, self._first_rates, problem.weight_decay, out)
-        if self._sphere:
-            descent.remove_radial(w, *self._sphere, out)
+        if problem.sphere:
+            packing.remove_radial(w, out)
         if self._adam_step:
             descent.adam(y, self._rates, self._step, self._adam_step, out)
         if self._ceiling is None:
-            return risk + problem.weight_decay / 2 * squares / layout.neurons
+            return risk + problem.weight_decay / 2 * squares / packing.particles
         return 0.0 if risk <= self._ceiling else problem.objective.quick_risk(self._network, w)
 
     def settle(self, y: FloatArray, steps: float, dt: float) -> None:
@@ -66,11 +66,11 @@ class _Descent(PythonDynamics):
         if dt and self._kicks is not None:
             kicks = self._noise.at(self._step).standard_normal(y.size, y.dtype)
             kicks *= self._kicks
-            if self._sphere:
-                descent.remove_radial(y, *self._sphere, kicks)
+            if self._problem.sphere:
+                self._packing.remove_radial(y, kicks)
             y += math.sqrt(dt) * kicks
-        if dt and self._sphere:
-            descent.normalise(y, *self._sphere)
+        if dt and self._problem.sphere:
+            self._packing.normalise(y)
 
 
 class NetworkSystem(System):
@@ -83,8 +83,8 @@ class NetworkSystem(System):
         self._smoothing = method.smoothing if isinstance(method, SmoothedParticles) else 0.0
         parameters, neurons = law.draw(method)
         network = problem.network(neurons, stepping.dtype, self._smoothing)
-        self._layout = network.layout
-        w = self._layout.pack(parameters)
+        self._packing = network.packing
+        w = self._packing.pack(parameters)
         network.verify(w, problem.objective.x)
         self._ceiling = self._divergence_ceiling(network, w)
         self.dynamics = _Descent(problem, network, stepping, method.seed, self._ceiling)
@@ -125,9 +125,9 @@ class NetworkSystem(System):
         return 0.5 / (curvature + 1e-30)
 
     def read(self, t: float, y: FloatArray) -> NetworkState:
-        w = aligned_zeros(self._layout.size, dtype=y.dtype)
+        w = aligned_zeros(self._packing.size, dtype=y.dtype)
         w[:] = y[: w.size]
-        return NetworkState(t, self._problem, self._layout, w, self._smoothing)
+        return NetworkState._of(t, self._problem, self._packing, w, self._smoothing)
 
     def energy_slack(self, stepping: Stepping) -> Slack:
         if self._ceiling is not None:
@@ -142,7 +142,7 @@ class NetworkSystem(System):
         stepping = self._stepping
         batch = stepping.batch or (STREAM_BATCH if self._problem.objective.is_stream else None)
         return {
-            "particles": self._layout.neurons,
+            "particles": self._packing.neurons,
             "dtype": stepping.dtype.name,
             "batch": batch,
         }

@@ -20,7 +20,7 @@ from ..randomness import Draws
 from ..storable import Storable
 from .layer import Layer
 from .layout import Layout
-from .models import TwoLayer
+from .models import TwoLayer, layer_shapes
 from .network import Network
 from .objectives import Gradient, Objective
 from .parameters import checked_parameters
@@ -49,10 +49,12 @@ class Teacher(Objective, Storable):
         self._name, self._model = activation, TwoLayer(activation, bias=False)
         given = {"a": real_array("a", a), "b": np.atleast_1d(real_array("b", b))}
         self.inputs, self.outputs = self._model.sizes_of(given, given["b"])
-        shapes = self._model.shapes(self.inputs, self.outputs)
-        self.parameters, _ = checked_parameters("the teacher", given, shapes)
+        structure = self._model.structure(self.inputs, self.outputs)
+        self.parameters, _ = checked_parameters("the teacher", given, structure)
         b = self.parameters["b"]
-        outer = np.broadcast_to(self.parameters["a"], (len(b), *shapes["a"])).reshape(len(b), -1)
+        outer = np.broadcast_to(self.parameters["a"], structure.shape("a", len(b))).reshape(
+            len(b), -1
+        )
         self._points, sizes, _ = self._shrunk(b)
         self._weights = -outer * sizes / len(b)
         self.loss = LOSSES["squared"]
@@ -86,7 +88,7 @@ class Teacher(Objective, Storable):
         return b / np.maximum(norms, 1e-300), norms, norms
 
     def _overlap_layer(self, neurons: int, bare: bool = False) -> Layer:
-        layout = Layout(self._model.shapes(self.inputs, self.outputs), neurons, _DOUBLE)
+        layout = Layout(layer_shapes(self.inputs, self.outputs, False), neurons, _DOUBLE)
         return Layer(_OVERLAPS[self._name], layout, bare=bare)
 
     def _student(self, network: Network, w: FloatArray) -> tuple[Array, Array, Array, Array]:
@@ -140,7 +142,7 @@ class Teacher(Objective, Storable):
         return max(risk, 0.0), gradient[None]
 
     def risk(self, network: Network, w: FloatArray) -> float:
-        return self._evaluate(self._overlap_layer(network.layout.neurons), network, w)[0]
+        return self._evaluate(self._overlap_layer(network.packing.neurons), network, w)[0]
 
     def first_variation(
         self, network: Network, w: FloatArray, probes: Network, at: FloatArray
@@ -149,13 +151,13 @@ class Teacher(Objective, Storable):
         a, points, sizes, _ = self._student(probes, at)
         layer = self._overlap_layer(len(a))
         packed = layer.layout.pack({"b": points, "a": a * sizes})
-        return layer.responses(packed, everyone, weights * len(weights))
+        return layer.responses(packed, everyone, weights * len(weights), layer, packed)
 
     def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient:
         if batch is not None:
             raise ValueError("a Teacher's exact risk has no batches; use Stream(teacher.sample)")
         layer = self._overlap_layer(
-            network.layout.neurons, isinstance(network, Layer) and network.bare
+            network.packing.neurons, isinstance(network, Layer) and network.bare
         )
         return lambda w, step: self._evaluate(layer, network, w)
 

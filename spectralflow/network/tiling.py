@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from spectralflow_kernels.layer import COLUMNS, TILE_UNIT, Scratch
+from spectralflow_kernels.layer import COLUMNS, TILE_UNIT, Plan, Scratch
 from spectralflow_kernels.relu_layer import GROUP, GROUPS, SUBSETS
 
 from ..arrays import aligned_zeros, round_up
@@ -17,12 +17,23 @@ _CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
 
 
 class Tiling:
-    """`by_tables` is for the kernel of `relu_layer`, and `in_python` for a user's activation."""
+    """`by_tables` is for the kernel of `relu_layer`, and `in_python` for a user's activation.
+
+    With `to_inputs` there is room for the gradient in x. With `whole`, each call of the kernel
+    takes all the neurons.
+    """
 
     def __init__(
-        self, layout: Layout, by_tables: bool, in_python: bool, activation_seconds: float
+        self,
+        layout: Layout,
+        activation_seconds: float,
+        *,
+        in_python: bool,
+        by_tables: bool = False,
+        to_inputs: bool = False,
+        whole: bool = False,
     ) -> None:
-        self._layout, self._by_tables = layout, by_tables
+        self._layout, self._by_tables, self._to_inputs = layout, by_tables, to_inputs
         inner, depth = layout.places["a"].start, layout.places["a"].stop
         bytes_per_sample = 2 * layout.neurons * layout.dtype.itemsize
 
@@ -39,7 +50,7 @@ class Tiling:
         self.columns = round_up(even_share, layout.lanes if by_tables else TILE_UNIT)
 
         fits = self.samples * bytes_per_sample <= _CACHED_BYTES
-        self.takes_all_neurons = by_tables or fits or depth > _CHEAP_DEPTH
+        self.takes_all_neurons = whole or by_tables or fits or depth > _CHEAP_DEPTH
         panel_bytes = layout.rows * layout.lanes * layout.dtype.itemsize
         self.panels = (
             layout.panels if self.takes_all_neurons else max(1, _CHUNK_BYTES // panel_bytes)
@@ -47,10 +58,27 @@ class Tiling:
         per_panel = 4.5e-10 * (depth + 6) if by_tables else 7e-10 * depth + 8 * activation_seconds
         self.seconds_per_sample = layout.panels * per_panel
 
+    def plan(self, level: int, output_factor: float, cotangent_factor: float = 1.0) -> Plan:
+        places = self._layout.places
+        return Plan(
+            inputs=places["b"].stop,
+            inner=places["a"].start,
+            outputs=places["a"].stop - places["a"].start,
+            rows=self._layout.rows,
+            tile=self.samples,
+            columns=self.columns,
+            level=level,
+            bare=False,
+            variance=0.0,
+            output_factor=output_factor,
+            cotangent_factor=cotangent_factor,
+        )
+
     def scratch(self) -> Scratch:
         layout, tile, by_tables = self._layout, self.samples, self._by_tables
         lanes, inner = layout.lanes, layout.places["a"].start
         neurons, outputs = self.panels * lanes, layout.places["a"].stop - inner
+        input_width = round_up(layout.places["b"].stop, lanes) if self._to_inputs else 0
         zeros = partial(aligned_zeros, dtype=layout.dtype)
         return Scratch(
             inputs=zeros(tile * self.columns),
@@ -60,7 +88,9 @@ class Tiling:
             cotangents=zeros(tile * (outputs + 1)),
             deltas=zeros(tile * lanes),
             sums=zeros(tile * round_up(outputs, lanes)),
-            input_sums=zeros(tile * round_up(layout.places["b"].stop, lanes)),
+            input_sums=zeros(tile * input_width),
+            outer=zeros(neurons * round_up(outputs, lanes) if outputs > 1 else 0),
+            inner=zeros(neurons * input_width),
             tables=zeros(GROUPS * SUBSETS * lanes if by_tables else 0),
             codes=np.zeros(tile // GROUP * neurons if by_tables else 0, np.uint8),
         )

@@ -95,13 +95,15 @@ def reproduce(modules: dict[str, ModuleType], out: Path) -> None:
 
 @main.command()
 @_selection(studies, None)
-def validate(modules: dict[str, ModuleType], out: Path | None) -> None:
+@click.option("--small", is_flag=True, help="Run the long studies at the sizes of the test suite.")
+def validate(modules: dict[str, ModuleType], out: Path | None, small: bool) -> None:
     """Run the studies (all of them, unless named), and exit with 1 if any check misses."""
     verdicts = []
     for name, module in modules.items():
         click.echo(name)
         with _picture(out, name) as figure:
-            for check in module.run(figure.subplots()):
+            sizes = getattr(module, "SMALL", {}) if small else {}
+            for check in module.run(figure.subplots(), **sizes):
                 click.echo(check)
                 verdicts.append(check.passed)
     click.echo(f"{sum(verdicts)} of {len(verdicts)} checks met")

@@ -1,0 +1,137 @@
+"""A network of layers in a row, whose gradient comes from the co-state equation."""
+
+from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from spectralflow_kernels.stack import multiply_rows
+
+from ..activations import Activation
+from ..arrays import FloatArray
+from ..losses import Loss
+from .layer import Layer
+from .network import Network
+from .packing import Packing
+from .stack import Stack, Wiring
+
+
+class Ends(NamedTuple):
+    """z₀ = lifting·(x, 1) and f = readout·z, around residual layers."""
+
+    lifting: FloatArray
+    readout: FloatArray
+
+
+class Chain(Network):
+    """zₗ₊₁ = Fₗ(zₗ), or with `ends` zₗ₊₁ = zₗ + Fₗ(zₗ)/depth. `scale` is a factor of each Fₗ."""
+
+    def __init__(
+        self,
+        activation: Activation,
+        packing: Packing,
+        scales: list[float],
+        frozen: Collection[str],
+        ends: Ends | None = None,
+    ) -> None:
+        self.packing, self.depth = packing, len(packing.layouts)
+        self._activation, self._scales = activation, scales
+        last = packing.layouts[-1].places["a"]
+        widths = [layout.places["b"].stop for layout in packing.layouts] + [last.stop - last.start]
+        wiring = Wiring(widths, range(self.depth), range(1, self.depth + 1), ends is not None)
+        steps = [scale / self.depth for scale in scales] if ends else scales
+        self.stack = Stack(activation, packing, wiring, steps, frozen)
+        self.outputs = len(ends.readout) if ends else widths[-1]
+        self._lifting, self._readout, self._adjoint = (
+            np.ascontiguousarray(matrix, packing.dtype) if ends else None
+            for matrix in ((ends.lifting.T, ends.readout.T, ends.readout) if ends else [None] * 3)
+        )
+
+    def _advance(self, w: FloatArray, x: FloatArray) -> FloatArray:
+        """Fill the tape with the states of one batch, and return f(x)."""
+        stack, outputs = self.stack, np.empty((len(x), self.outputs), w.dtype)
+        _apply(self._lifting, x, stack.values(len(x), 0)[0])
+        stack.forward(w, len(x))
+        _apply(self._readout, stack.values(len(x), self.depth)[0], outputs)
+        return outputs
+
+    def _retreat(
+        self, w: FloatArray, cotangents: FloatArray, part: slice, total: int, reaching: int = 1
+    ) -> FloatArray:
+        """Fill it with the co-states too, and return the gradient so far."""
+        n = len(cotangents)
+        _apply(self._adjoint, cotangents, self.stack.cotangents(n, self.depth)[0])
+        return self.stack.backward(w, n, total, add=part.start > 0, reaching=reaching)
+
+    def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
+        outputs = np.empty((len(x), self.outputs), w.dtype)
+        for part in self.stack.batches(len(x)):
+            outputs[part] = self._advance(w, x[part])
+        return outputs
+
+    def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
+        for part in self.stack.batches(len(x)):
+            self._advance(w, x[part])
+            parts = self._retreat(w, cotangents[part], part, len(x))
+        return parts
+
+    def gradient(
+        self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> tuple[float, FloatArray]:
+        risk = 0.0
+        for part in self.stack.batches(len(x)):
+            summed, cotangents = loss.apply(self._advance(w, x[part]), labels[part])
+            parts = self._retreat(w, np.ascontiguousarray(cotangents), part, len(x))
+            risk += summed / len(x)
+        return risk, parts
+
+    def paths(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray | None = None
+    ) -> Iterator[tuple[slice, list[FloatArray], list[FloatArray]]]:
+        """For each batch, views of the states z₀…z_depth, and with `cotangents` the co-states."""
+        for part in self.stack.batches(len(x)):
+            n = len(self._advance(w, x[part]))
+            if cotangents is not None:
+                self._retreat(w, cotangents[part], part, len(x), reaching=0)
+            slots, stack = range(self.depth + 1), self.stack
+            states = [stack.values(n, slot)[0] for slot in slots]
+            yield part, states, [stack.cotangents(n, slot)[0] for slot in slots]
+
+    def held_pullback(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
+    ) -> Callable[[FloatArray], FloatArray]:
+        stack, batches = self.stack, self.stack.batches(len(x))
+        if len(batches) == 1:
+            self.pullback(w, x, cotangents)
+            return lambda other: stack.backward(other, len(x), len(x))
+
+        def in_batches(other: FloatArray) -> FloatArray:
+            summed = np.zeros((1, self.packing.size), w.dtype)
+            for _, states, _ in self.paths(w, x, cotangents):
+                summed += stack.backward(other, len(states[0]), len(x)).sum(axis=0)
+            return summed
+
+        return in_batches
+
+    def layer(self, index: int) -> Layer:
+        """Fₗ alone, for `w[packing.spans[index]]`. Only its outer weights get a gradient."""
+        layout = self.packing.layouts[index]
+        return Layer(self._activation, layout, scale=self._scales[index], frozen=True)
+
+    def responses(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: Self, at: FloatArray
+    ) -> FloatArray:
+        responses = np.zeros((self.depth, probes.packing.neurons))
+        for _, states, costates in self.paths(w, x, cotangents):
+            for index, span in enumerate(probes.packing.spans):
+                layer, own = probes.layer(index), at[span]
+                found = layer.responses(own, states[index], costates[index + 1], layer, own)
+                responses[index] += found * (len(states[0]) / len(x))
+        return responses
+
+
+def _apply(matrix: FloatArray | None, rows: FloatArray, out: FloatArray) -> None:
+    if matrix is None:
+        out[:] = rows
+    else:
+        multiply_rows(rows, matrix, out)
