@@ -78,6 +78,7 @@ class _Squared(Loss):
         pass
 
     def apply(self, outputs: FloatArray, labels: FloatArray) -> tuple[float, FloatArray]:
+        outputs, labels = np.ascontiguousarray(outputs), np.ascontiguousarray(labels)
         slopes = np.empty_like(outputs)
         return compiled.apply_loss(self.code, outputs, labels, 1.0, slopes.reshape(-1)), slopes
 

@@ -58,7 +58,7 @@ def continued():
     return wide_flow(initial=earlier[-1])
 
 
-SOME, STEP = sf.Particles(21, seed=2), {"dt": 0.05}
+SOME, EVEN, STEP = sf.Particles(21, seed=2), sf.Particles(20), {"dt": 0.05}
 
 # name: (a function that makes the flow, the method, the options of solve)
 SELF_CONTAINED = {
@@ -129,6 +129,15 @@ SELF_CONTAINED = {
         SOME,
         {},
     ),
+    "resnet": (
+        lambda: network(sf.ResNet(3, "tanh", lifting=np.tri(5, 4) / 2, readout=Y[:5] / 2)),
+        SOME,
+        {"dt": 0.01, "stepper": "proximal"},
+    ),
+    "residual": (lambda: network(sf.ResidualFeatures(2, "erf", lifting=6, bias=True)), SOME, {}),
+    "deep": (lambda: network(sf.Deep([1, 4], "tanh"), sphere=True), SOME, STEP),
+    "deep features": (lambda: network(sf.DeepFeatures(2, "tanh"), symmetric=True), EVEN, {}),
+    "autoencoder": (lambda: network(sf.Autoencoder(2, "relu"), sf.Data(X, X)), SOME, STEP),
 }
 WITH_FUNCTIONS = {
     "stream": (lambda: network(objective=sf.Stream(sampler, evaluation_size=99)), SOME, STEP),

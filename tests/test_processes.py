@@ -44,6 +44,9 @@ def tour(_=None):
         flow = sf.NetworkFlow(sf.TwoLayer(name), sf.Data(inputs, y), sphere=True, diffusion=0.01)
         run = sf.solve(flow, sf.Particles(m), 0.03, dt=0.01, batch=batch, save_at=[0.03])
         others.append(run.risk[0])
+    for model, m in (sf.ResNet(3, "tanh", lifting=13), 43), (sf.Deep([1, 9], "tanh"), 3001):
+        flow = sf.NetworkFlow(model, sf.Data(x[:, :5], x[:, 5:7]))
+        others.append(sf.solve(flow, sf.Particles(m), 0.01, dt=0.01, save_at=[0.01]).risk[0])
     plane, gaussian = sf.Torus(2, (5, 7)), sf.GaussianKernel(1)
     radial = sf.Kernel.radial(lambda r: 1 / (1 + r * r), lambda r: -2 * r / (1 + r * r) ** 2)
     cloud, space = sf.Samples(x.reshape(-1, 29)), sf.Euclidean(29)
@@ -95,7 +98,7 @@ def test_threads_and_processor_change_only_rounding(usual, variables):
 
 def test_the_wider_register_block_of_avx512(usual, tmp_path):
     widen = "from spectralflow_kernels import layer, product, radial, relu_layer\n"
-    widen += "layer.ROWS = product.ROWS = radial.ROWS = relu_layer.ROWS = 12\n"
+    widen += "product.ROWS = radial.ROWS = relu_layer.ROWS = 12\n"
     printed = python(
         widen + TOUR + "print(tour())", NUMBA_CACHE_DIR=str(tmp_path), NUMBA_BOUNDSCHECK="1"
     )

@@ -2,18 +2,19 @@
 
 Weights lie in panels of one cache line of neurons: [panel, row, neuron]. A panel's rows are b,
 the bias if there is one, a, and then any that the layer ignores. A gradient has the same layout.
-Samples go through in tiles, and only one tile's activations exist at a time: [panel, sample,
-neuron]. So memory never grows like samples × neurons.
+Samples go through in tiles, and only one tile's activations exist at a time: [band, sample,
+neuron], where a band is a few panels. So memory never grows like samples × neurons.
 """
 
 from typing import Any, NamedTuple
 
+from .indirect import call_at
 from .jit import FloatArray, inline, kernel, subroutine
 from .losses import apply_loss
-from .product import ROWS, multiply_block
-from .simd import Vector, full_like, item, line_lanes, load_lines, store, total
+from .simd import full_like, item, line_lanes, load, load_lines, store, total
 
-TILE_UNIT = 12  # tiles are multiples of this, which is a multiple of ROWS on any processor
+TILE_UNIT = 12  # tiles are multiples of this, which whole blocks of a product fill
+BAND = 4  # panels
 COLUMNS = 240  # of the inputs at a time, so that their weights stay in the first cache
 
 # What a sweep computes. Each level includes those before it.
@@ -26,12 +27,14 @@ class Plan(NamedTuple):
     outputs: int
     rows: int
     tile: int
-    columns: int  # at a time; a multiple of ROWS, or for `relu_layer` of a line
+    columns: int  # at a time; for `relu_layer` a multiple of a line
     level: int
     bare: bool  # leave aₖ out of bₖ's gradient; for one output only
     variance: float  # of the particles' smoothing
     output_factor: float  # with 0, the outputs are left as they are
-    cotangent_factor: float
+    cotangent_factor: float  # with 0, there is no pullback
+    has_activations: bool = False  # the scratch holds them already, for the one tile
+    has_transposes: bool = False
 
 
 class Scratch(NamedTuple):
@@ -49,11 +52,28 @@ class Scratch(NamedTuple):
     inner: FloatArray
     tables: FloatArray  # these two are for `relu_layer`
     codes: FloatArray
+    multiply: int  # the address of `product.multiply`
 
 
 @inline
 def _round_up(count: int, unit: int) -> int:
     return (count + unit - 1) // unit * unit
+
+
+@inline
+def copy_run(
+    count: int, factor: float, source: FloatArray, start: int, out: FloatArray, place: int
+) -> None:
+    """Copy times a factor, between flat indices. LLVM's own vector loop suits only long runs."""
+    lanes = line_lanes(out)
+    if count >= lanes:
+        for j in range(0, count, lanes):
+            j = j if j + lanes <= count else count - lanes
+            store(out, place + j, factor * load_lines(source, start + j, 1))
+    else:
+        for j in range(lanes):
+            if j < count:
+                store(out, place + j, factor * load(source, start + j, 1))
 
 
 @subroutine
@@ -62,11 +82,9 @@ def load_inputs(plan: Plan, x: FloatArray, first: int, tile: FloatArray) -> int:
     width = plan.inner - first if plan.inner - first < plan.columns else plan.columns
     given = width if first + width <= plan.inputs else width - 1
     for i in range(x.shape[0]):
-        row = tile[i * plan.columns :]
-        for j in range(given):
-            row[j] = item(x, i * plan.inputs + first + j)
+        copy_run(given, 1.0, x, i * plan.inputs + first, tile, i * plan.columns)
         if given < width:
-            row[given] = 1.0
+            tile[i * plan.columns + given] = 1.0
     return width
 
 
@@ -79,51 +97,65 @@ def transpose_weights(plan: Plan, scratch: Scratch, w: FloatArray, to_inputs: bo
         out, width = scratch.outer if is_outer else scratch.inner, _round_up(size, lanes)
         if (size > 1 and plan.output_factor != 0) if is_outer else to_inputs:
             for panel in range(w.size // (plan.rows * lanes)):
-                for lane in range(lanes):
-                    row = out[(panel * lanes + lane) * width :]
-                    for j in range(size):
-                        row[j] = item(w, (panel * plan.rows + first + j) * lanes + lane)
+                for j in range(size):
+                    line, column = (
+                        (panel * plan.rows + first + j) * lanes,
+                        panel * lanes * width + j,
+                    )
+                    for lane in range(lanes):
+                        store(out, column + lane * width, load(w, line + lane, 1))
 
 
-@subroutine
+class _Band(NamedTuple):
+    first: int  # its first panel
+    panels: int
+    weights: int  # where its weights start
+    values: int  # and its activations
+
+
+@inline
+def _band(plan: Plan, w: FloatArray, first: int) -> _Band:
+    lanes = line_lanes(w)
+    left = w.size // (plan.rows * lanes) - first
+    # Activations that nothing reads again can all share one band's room.
+    is_kept = plan.level != OUTPUTS or plan.inner > plan.columns
+    values = first * plan.tile * lanes if is_kept else 0
+    return _Band(first, left if left < BAND else BAND, first * plan.rows * lanes, values)
+
+
+@inline
 def _collect(
+    scratch: Scratch,
     count: int,
     values: FloatArray,
-    start: int,
-    transposed: FloatArray,
-    width: int,
-    panel: int,
+    band: _Band,
+    matrix: FloatArray,
+    size: int,
     sums: FloatArray,
 ) -> None:
-    """Add one panel's values times a matrix with a row of this width for each neuron."""
+    """Add a band's values times a matrix with a padded row of this size for each neuron."""
     lanes = line_lanes(values)
-    for i in range(0, count, ROWS):
-        for c in range(0, width, lanes):
-            scalars, lines = (
-                (values, start + i * lanes, lanes, 1),
-                (transposed, panel * lanes * width + c, width),
-            )
-            multiply_block(lanes, scalars, lines, (sums, i * width + c, width), ROWS, panel > 0)
+    width = _round_up(size, lanes)
+    scalars = (values, band.values, BAND * lanes, 1)
+    lines, out = (matrix, band.first * lanes * width, width, lanes), (sums, 0, width, lanes)
+    call_at(
+        scratch.multiply,
+        (band.panels * lanes, scalars, lines, out, count, width // lanes, band.first > 0),
+    )
 
 
 @inline
-def _collect_outputs(
-    plan: Plan, count: int, w: FloatArray, panel: int, start: int, scratch: Scratch
-) -> None:
+def _collect_outputs(plan: Plan, count: int, w: FloatArray, band: _Band, scratch: Scratch) -> None:
     lanes, values, sums = line_lanes(w), scratch.values, scratch.sums
     if plan.outputs > 1:
-        _collect(count, values, start, scratch.outer, _round_up(plan.outputs, lanes), panel, sums)
+        _collect(scratch, count, values, band, scratch.outer, plan.outputs, sums)
         return
-    a = load_lines(w, (panel * plan.rows + plan.inner) * lanes, 1)
-    for i in range(0, count * lanes, lanes):
-        before = load_lines(sums, i, 1) if panel > 0 else full_like(a, 0.0)
-        store(sums, i, before + a * load_lines(values, start + i, 1))
-
-
-@inline
-def _panel_stride(plan: Plan, lanes: int) -> int:
-    """Activations that nothing reads again can all share one panel's room."""
-    return 0 if plan.level == OUTPUTS and plan.inner <= plan.columns else plan.tile * lanes
+    for k in range(band.panels):
+        a = load_lines(w, band.weights + (k * plan.rows + plan.inner) * lanes, 1)
+        for i in range(count):
+            before = load_lines(sums, i * lanes, 1) if band.first + k > 0 else full_like(a, 0.0)
+            value = load_lines(values, band.values + (i * BAND + k) * lanes, 1)
+            store(sums, i * lanes, before + a * value)
 
 
 @kernel
@@ -133,9 +165,8 @@ def forward_tile(
     """Leave the tile's activations, and the sums for its outputs, in `scratch`."""
     lanes, count = line_lanes(w), x.shape[0]
     constants, values, second_row = scratch.constants, scratch.values, plan.tile * lanes
-    stride = _panel_stride(plan, lanes)
-    keep_slopes = plan.level >= INPUT_GRADIENT
-    for i in range(count):
+    keep_slopes, constant_step = plan.level >= INPUT_GRADIENT, lanes if plan.variance > 0 else 0
+    for i in range(count if plan.variance > 0 else 1):
         square = 0.0 + plan.inner - plan.inputs
         for j in range(plan.inputs if plan.variance > 0 else 0):
             square += x[i, j] * x[i, j]
@@ -146,60 +177,60 @@ def forward_tile(
 
     for column in range(0, plan.inner, plan.columns):
         depth = load_inputs(plan, x, column, scratch.inputs)
-        for panel in range(w.size // (plan.rows * lanes)):
-            start, lines = panel * stride, (w, (panel * plan.rows + column) * lanes, lanes)
-            for i in range(0, count, ROWS):
-                scalars = (scratch.inputs, i * plan.columns, plan.columns, 1)
-                multiply_block(
-                    depth, scalars, lines, (values, start + i * lanes, lanes), ROWS, column > 0
-                )
+        for panel in range(0, w.size // (plan.rows * lanes), BAND):
+            band = _band(plan, w, panel)
+            scalars = (scratch.inputs, 0, plan.columns, 1)
+            lines = (w, band.weights + column * lanes, lanes, plan.rows * lanes)
+            out = (values, band.values, BAND * lanes, lanes)
+            call_at(scratch.multiply, (depth, scalars, lines, out, count, band.panels, column > 0))
             if column + depth < plan.inner:
                 continue
-            for i in range(0, count * lanes, 2 * lanes):
-                first_pair = load_lines(constants, i, 2)
-                second_pair = load_lines(constants, second_row + i, 2)
-                z = load_lines(values, start + i, 2)
-                value, slope = activation.evaluate(z, first_pair, second_pair)
-                store(values, start + i, value)
-                if keep_slopes:
-                    store(scratch.slopes, start + i, slope)
+            for k in range(0, band.panels, 2):
+                for i in range(count):
+                    place = band.values + (i * BAND + k) * lanes
+                    z = load_lines(values, place, 2)
+                    first_pair = full_like(z, item(constants, i * constant_step))
+                    second_pair = full_like(z, item(constants, second_row + i * constant_step))
+                    value, slope = activation.evaluate(z, first_pair, second_pair)
+                    store(values, place, value)
+                    if keep_slopes:
+                        store(scratch.slopes, place, slope)
             if plan.output_factor != 0:
-                _collect_outputs(plan, count, w, panel, start, scratch)
+                _collect_outputs(plan, count, w, band, scratch)
 
 
 @kernel
 def collect_tile(plan: Plan, scratch: Scratch, w: FloatArray, count: int) -> None:
-    """Sum the outputs again, after Python has replaced the activations."""
+    """Sum the outputs, after Python has replaced the activations."""
+    for panel in range(0, w.size // (plan.rows * line_lanes(w)), BAND):
+        _collect_outputs(plan, count, w, _band(plan, w, panel), scratch)
+
+
+@inline
+def _pull_back_scalar(plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray) -> None:
+    """Fill the deltas of one band, for one output."""
     lanes = line_lanes(w)
-    for panel in range(w.size // (plan.rows * lanes)):
-        _collect_outputs(plan, count, w, panel, panel * plan.tile * lanes, scratch)
+    for k in range(band.panels):
+        a = load_lines(w, band.weights + (k * plan.rows + plan.inner) * lanes, 1)
+        a = full_like(a, 1.0) if plan.bare else a
+        for i in range(count):
+            place = (i * BAND + k) * lanes
+            slope = load_lines(scratch.slopes, band.values + place, 1)
+            store(scratch.deltas, place, item(scratch.cotangents, i) * a * slope)
 
 
 @inline
-def _pull_back_scalar(plan: Plan, scratch: Scratch, count: int, start: int, a: Vector) -> Vector:
-    """Fill the deltas of one panel, and return the gradient of its outer weights."""
-    lanes = line_lanes(scratch.values)
-    even = odd = full_like(a, 0.0)  # two sums, so that neither waits for the other
-    for i in range(count):
-        cotangent = item(scratch.cotangents, i)
-        value = load_lines(scratch.values, start + i * lanes, 1)
-        even, odd = odd, even + cotangent * value
-        if plan.level >= INPUT_GRADIENT:
-            delta = cotangent * a * load_lines(scratch.slopes, start + i * lanes, 1)
-            store(scratch.deltas, i * lanes, delta)
-    return even + odd
-
-
-@inline
-def _vector_deltas(
-    plan: Plan, scratch: Scratch, count: int, start: int, w: FloatArray, a: int
-) -> None:
-    lanes, outputs, deltas = line_lanes(w), plan.outputs, scratch.deltas
-    for i in range(0, count, ROWS):
-        scalars = (scratch.cotangents, i * outputs, outputs, 1)
-        multiply_block(outputs, scalars, (w, a, lanes), (deltas, i * lanes, lanes), ROWS, False)
-    for i in range(0, count * lanes, lanes):
-        store(deltas, i, load_lines(deltas, i, 1) * load_lines(scratch.slopes, start + i, 1))
+def _pull_back_vector(plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray) -> None:
+    lanes, deltas = line_lanes(w), scratch.deltas
+    scalars = (scratch.cotangents, 0, plan.outputs, 1)
+    a = (w, band.weights + plan.inner * lanes, lanes, plan.rows * lanes)
+    call_at(
+        scratch.multiply,
+        (plan.outputs, scalars, a, (deltas, 0, BAND * lanes, lanes), count, band.panels, False),
+    )
+    for i in range(0, count * BAND * lanes, BAND * lanes):
+        slopes = load_lines(scratch.slopes, band.values + i, BAND)
+        store(deltas, i, load_lines(deltas, i, BAND) * slopes)
 
 
 @kernel
@@ -222,47 +253,51 @@ def backward_tile(
         if plan.outputs == 1:
             outputs[i, 0] = plan.output_factor * total(load_lines(scratch.sums, i * lanes, 1))
         else:
-            for c in range(plan.outputs):
-                outputs[i, c] = plan.output_factor * item(scratch.sums, i * width + c)
-    if plan.level == OUTPUTS:
+            copy_run(
+                plan.outputs, plan.output_factor, scratch.sums, i * width, outputs, i * plan.outputs
+            )
+    if plan.level == OUTPUTS or plan.cotangent_factor == 0:
         return 0.0
     summed = apply_loss(loss, outputs, labels, plan.cotangent_factor, cotangents)
 
     for column in range(0, plan.inner if plan.level == GRADIENT else 1, plan.columns):
         depth = plan.inner
-        if depth > plan.columns:
+        if depth > plan.columns or plan.has_activations:
             depth = load_inputs(plan, x, column, scratch.inputs)
-        for panel in range(w.size // (plan.rows * lanes)):
-            start, b = panel * plan.tile * lanes, panel * plan.rows * lanes
-            a = b + plan.inner * lanes
-            if plan.outputs == 1:
-                outer = load_lines(w, a, 1)
-                outer = full_like(outer, 1.0) if plan.bare else outer
-                pulled = _pull_back_scalar(plan, scratch, count, start, outer)
-                if column == 0:
-                    store(gradient, a, pulled + load_lines(gradient, a, 1) if add else pulled)
-            else:
-                for c in range(0, plan.outputs if column == 0 else 0, ROWS):
-                    scalars, lines = (
-                        (cotangents, c, 1, plan.outputs),
-                        (scratch.values, start, lanes),
-                    )
-                    out = (gradient, a + c * lanes, lanes)
-                    multiply_block(count, scalars, lines, out, plan.outputs - c, add)
-                if plan.level >= INPUT_GRADIENT:
-                    _vector_deltas(plan, scratch, count, start, w, a)
-            for j in range(0, depth if plan.level == GRADIENT else 0, ROWS):
-                columns, deltas = (scratch.inputs, j, 1, plan.columns), (scratch.deltas, 0, lanes)
-                rows = (gradient, b + (column + j) * lanes, lanes)
-                multiply_block(count, columns, deltas, rows, depth - j, add)
+        for panel in range(0, w.size // (plan.rows * lanes), BAND):
+            band = _band(plan, w, panel)
+            if column == 0:
+                scalars = (cotangents, 0, 1, plan.outputs)
+                lines = (scratch.values, band.values, BAND * lanes, lanes)
+                out = (gradient, band.weights + plan.inner * lanes, lanes, plan.rows * lanes)
+                call_at(
+                    scratch.multiply, (count, scalars, lines, out, plan.outputs, band.panels, add)
+                )
+            if plan.level >= INPUT_GRADIENT and plan.outputs == 1:
+                _pull_back_scalar(plan, scratch, count, band, w)
+            elif plan.level >= INPUT_GRADIENT:
+                _pull_back_vector(plan, scratch, count, band, w)
+            if plan.level == GRADIENT:
+                scalars = (scratch.inputs, 0, 1, plan.columns)
+                lines = (scratch.deltas, 0, BAND * lanes, lanes)
+                out = (gradient, band.weights + column * lanes, lanes, plan.rows * lanes)
+                call_at(scratch.multiply, (count, scalars, lines, out, depth, band.panels, add))
             if column == 0 and input_gradient.size:
+                own = _Band(band.first, band.panels, band.weights, 0)
                 _collect(
-                    count, scratch.deltas, 0, scratch.inner, input_width, panel, scratch.input_sums
+                    scratch,
+                    count,
+                    scratch.deltas,
+                    own,
+                    scratch.inner,
+                    plan.inputs,
+                    scratch.input_sums,
                 )
 
     for i in range(input_gradient.shape[0]):
-        for j in range(plan.inputs):
-            input_gradient[i, j] = item(scratch.input_sums, i * input_width + j)
+        copy_run(
+            plan.inputs, 1.0, scratch.input_sums, i * input_width, input_gradient, i * plan.inputs
+        )
     return summed
 
 
@@ -281,11 +316,13 @@ def sweep(
     add: bool,
 ) -> float:
     """Both passes over all tiles, returning the summed loss. `input_gradient` may have no rows."""
-    transpose_weights(plan, scratch, w, input_gradient.size > 0)
+    if not plan.has_transposes:
+        transpose_weights(plan, scratch, w, input_gradient.size > 0)
     summed = 0.0
     for start in range(0, x.shape[0], plan.tile):
         stop = start + plan.tile
-        forward_tile(activation, plan, scratch, w, x[start:stop])
+        if not plan.has_activations:
+            forward_tile(activation, plan, scratch, w, x[start:stop])
         summed += backward_tile(
             plan, scratch, w, x[start:stop], loss, labels[start:stop], outputs[start:stop],
             gradient, input_gradient[start:stop], add or start > 0,

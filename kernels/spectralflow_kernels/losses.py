@@ -3,6 +3,7 @@
 import math
 
 from .jit import FloatArray, kernel
+from .simd import item
 
 # With GIVEN the labels are the derivatives themselves, and the loss counts as 0.
 GIVEN, SQUARED, LOGISTIC, SOFTMAX = range(4)
@@ -14,9 +15,20 @@ def apply_loss(
 ) -> float:
     """The loss summed over the rows of `outputs`; the flat `slopes` get factor·its derivatives.
 
-    The labels of a classifier are probabilities.
+    The arrays are C-contiguous, and the labels of a classifier are probabilities.
     """
     summed = 0.0
+    if loss == GIVEN:
+        for i in range(outputs.size):
+            slopes[i] = factor * item(labels, i)
+        return 0.0
+    if loss == SQUARED:
+        even = odd = 0.0  # two sums, so that neither waits for the other
+        for i in range(outputs.size):
+            residual = item(outputs, i) + 0.0 - item(labels, i)
+            slopes[i] = factor * residual
+            even, odd = odd, even + residual * residual
+        return 0.5 * (even + odd)
     for i in range(outputs.shape[0]):
         log_total = 0.0
         if loss == SOFTMAX:
@@ -28,18 +40,13 @@ def apply_loss(
             log_total = peak + math.log(shares)
         for c in range(outputs.shape[1]):
             f, y = outputs[i, c] + 0.0, labels[i, c] + 0.0  # in float64
-            if loss == SQUARED:
-                slope = f - y
-                summed += 0.5 * (f - y) * (f - y)
-            elif loss == LOGISTIC:
+            if loss == LOGISTIC:
                 small = math.exp(-abs(f))
                 side = 1.0 if f > 0 else 0.0
                 slope = (side - y) + (1 - 2 * side) * small / (1 + small)
                 summed += math.log1p(small) + (side - y) * f
-            elif loss == SOFTMAX:
+            else:
                 slope = math.exp(f - log_total) - y
                 summed += y * (log_total - f)
-            else:
-                slope = y
             slopes[i * outputs.shape[1] + c] = factor * slope
     return summed

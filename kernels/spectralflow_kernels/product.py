@@ -1,12 +1,19 @@
-"""The register-blocked core of every matrix product in the layer."""
+"""Register-blocked matrix products, of scalars with cache lines."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding
 from numba import types
 from numba.core import cgutils
 
+from .indirect import address_of
+from .jit import kernel
 from .simd import LINE_BYTES, VectorType, address, broadcast, intrinsic
 
 _FEATURES = numba.config.CPU_FEATURES
@@ -15,6 +22,8 @@ if _FEATURES is None:
 
 # Cache lines of sums to hold in registers: 12 of AVX-512's 32, or 12 of AVX2's 16 half-lines.
 ROWS = 12 if "+avx512f" in _FEATURES.split(",") else 6
+_HEIGHTS = (6, 4, 2, 1)  # of the blocks that `multiply` cuts a product into
+_WIDTHS = (4, 2, 1)  # in lines; wide blocks load less for each product, but need AVX-512
 
 
 def _operand(kind: Any) -> Any:
@@ -25,28 +34,71 @@ def _line(operand: Any) -> VectorType:
     return VectorType(operand[0].dtype, 8 * LINE_BYTES // operand[0].dtype.bitwidth)
 
 
-def _pointer(context: Any, builder: Any, kind: Any, operand: Any, lanes: int, *counts: Any) -> Any:
-    array, index, *strides = cgutils.unpack_tuple(builder, operand)
-    for count, stride in zip(counts, strides, strict=True):
-        index = builder.add(index, builder.mul(count, stride))
-    return address(context, builder, kind[0], array, index, VectorType(kind[0].dtype, lanes))
+class _Writer:
+    """Emits the code of one call, whose operands are tuples of an array, a start and strides."""
 
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self._context, self._builder = context, builder
+        self._kinds, self._values = signature.args, values
+        self._line = _line(signature.args[2])
+        self._zero = context.get_value_type(self._line)(None)
+        self.index = values[0].type
 
-def _sums(context: Any, builder: Any, kinds: Any, values: Any, squared: bool = False) -> list[Any]:
-    depth, line = values[0], _line(kinds[2])
-    zero = context.get_value_type(line)(None)
-    sums = [cgutils.alloca_once_value(builder, zero) for _ in range(ROWS)]
-    with cgutils.for_range(builder, depth) as loop:
-        place = _pointer(context, builder, kinds[2], values[2], line.lanes, loop.index)
-        vector = builder.load(place, align=4)
-        for r, total in enumerate(sums):
-            place = _pointer(context, builder, kinds[1], values[1], 1, depth.type(r), loop.index)
-            scalar = builder.load(builder.bitcast(place, zero.type.element.as_pointer()))
-            factor = broadcast(context, builder, scalar, line.dtype, line)
-            factors = [builder.fsub(vector, factor)] * 2 if squared else [factor, vector]
-            term = builder.fmul(*factors, flags=("contract",))
-            builder.store(builder.fadd(builder.load(total), term, flags=("contract",)), total)
-    return [builder.load(total) for total in sums]
+    def pointer(self, operand: int, lanes: int, *counts: Any) -> Any:
+        """Counts beyond the operand's strides must be 0."""
+        builder, kind = self._builder, self._kinds[operand][0]
+        array, index, *strides = cgutils.unpack_tuple(builder, self._values[operand])
+        for count, stride in zip(counts, strides, strict=False):
+            index = builder.add(index, builder.mul(count, stride))
+        return address(self._context, builder, kind, array, index, VectorType(kind.dtype, lanes))
+
+    def sums(self, rows: list[Any], lines: list[Any], squared: bool = False) -> list[Any]:
+        """The entries of a block, row by row, each summed over the depth in a register."""
+        builder, line, fuse = self._builder, self._line, ("contract",)
+        sums = [[cgutils.alloca_once_value(builder, self._zero) for _ in lines] for _ in rows]
+        with cgutils.for_range(builder, self._values[0]) as loop:
+            places = [self.pointer(2, line.lanes, loop.index, c) for c in lines]
+            vectors = [builder.load(place, align=4) for place in places]
+            for r, totals in zip(rows, sums, strict=True):
+                place = self.pointer(1, 1, r, loop.index)
+                scalar = builder.load(builder.bitcast(place, self._zero.type.element.as_pointer()))
+                factor = broadcast(self._context, builder, scalar, line.dtype, line)
+                for vector, total in zip(vectors, totals, strict=True):
+                    factors = [builder.fsub(vector, factor)] * 2 if squared else [factor, vector]
+                    term = builder.fmul(*factors, flags=fuse)
+                    builder.store(builder.fadd(builder.load(total), term, flags=fuse), total)
+        return [builder.load(total) for totals in sums for total in totals]
+
+    def write(self, rows: list[Any], lines: list[Any], sums: list[Any], limit: Any = None) -> None:
+        """Store or add a block, less any rows from `limit` on."""
+        builder = self._builder
+        with builder.if_else(self._values[-1]) as branches:
+            for branch, adding in zip(branches, (True, False), strict=True):
+                with branch:
+                    for (r, c), result in zip(product(rows, lines), sums, strict=True):
+                        with self._below(r, limit):
+                            place = self.pointer(3, self._line.lanes, r, c)
+                            if adding:
+                                result = builder.fadd(result, builder.load(place, align=4))
+                            builder.store(result, place, align=4)
+
+    def _below(self, row: Any, limit: Any) -> Any:
+        if limit is None:
+            return nullcontext()
+        return self._builder.if_then(self._builder.icmp_signed("<", row, limit), likely=True)
+
+    def cover(self, count: Any, sizes: tuple[int, ...], emit: Callable[[list[Any]], None]) -> None:
+        """Cut range(count) into runs of these sizes, the long ones first, and emit each."""
+        builder, start = self._builder, self.index(0)
+        for size in sizes:
+            left = builder.sub(count, start)
+            stop = builder.sub(count, builder.urem(left, self.index(size)))
+            with cgutils.for_range_slice(builder, start, stop, self.index(size)) as (first, _):
+                emit([builder.add(first, self.index(i)) for i in range(size)])
+            start = stop
+
+    def first(self, count: int) -> list[Any]:
+        return [self.index(i) for i in range(count)]
 
 
 @intrinsic
@@ -58,7 +110,8 @@ def block_sums(typing: Any, depth: Any, scalars: Any, lines: Any) -> Any:
     """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        sums = _sums(context, builder, signature.args, values)
+        writer = _Writer(context, builder, signature, values)
+        sums = writer.sums(writer.first(ROWS), writer.first(1))
         return context.make_tuple(builder, signature.return_type, sums)
 
     return types.UniTuple(_line(lines), ROWS)(types.intp, _operand(scalars), _operand(lines)), lower
@@ -66,26 +119,9 @@ def block_sums(typing: Any, depth: Any, scalars: Any, lines: Any) -> Any:
 
 def _written_block(scalars: Any, lines: Any, out: Any, squared: bool) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        sums, count, lanes = (
-            _sums(context, builder, signature.args, values, squared),
-            values[4],
-            _line(out).lanes,
-        )
-
-        def write(adding: bool) -> None:
-            for r, result in enumerate(sums):
-                with builder.if_then(builder.icmp_signed(">", count, count.type(r)), likely=True):
-                    place = _pointer(
-                        context, builder, signature.args[3], values[3], lanes, count.type(r)
-                    )
-                    if adding:
-                        result = builder.fadd(result, builder.load(place, align=4))
-                    builder.store(result, place, align=4)
-
-        with builder.if_else(values[5]) as branches:
-            for branch, adding in zip(branches, (True, False), strict=True):
-                with branch:
-                    write(adding)
+        writer = _Writer(context, builder, signature, values)
+        rows, line = writer.first(ROWS), writer.first(1)
+        writer.write(rows, line, writer.sums(rows, line, squared), limit=values[4])
 
     operands = (_operand(kind) for kind in (scalars, lines, out))
     return types.void(types.intp, *operands, types.intp, types.boolean), lower
@@ -105,3 +141,42 @@ def distance_block(
 ) -> Any:
     """`multiply_block` with the squared difference of each pair in place of its product."""
     return _written_block(scalars, lines, out, squared=True)
+
+
+@intrinsic
+def _multiply(
+    typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, rows: Any, width: Any, add: Any
+) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        writer = _Writer(context, builder, signature, values)
+
+        def strip(lines: list[Any]) -> None:
+            def block(rows: list[Any]) -> None:
+                writer.write(rows, lines, writer.sums(rows, lines))
+
+            tall = (ROWS,) if len(lines) == 1 and _HEIGHTS[0] < ROWS else ()
+            writer.cover(values[4], (*tall, *_HEIGHTS), block)
+
+        writer.cover(values[5], _WIDTHS if _HEIGHTS[0] < ROWS else (1,), strip)
+
+    operands = (_operand(kind) for kind in (scalars, lines, out))
+    return types.void(types.intp, *operands, types.intp, types.intp, types.boolean), lower
+
+
+@kernel
+def multiply(
+    depth: int, scalars: Any, lines: Any, out: Any, rows: int, width: int, add: bool
+) -> float:
+    """out[r, c] = Σₜ scalars[r, t]·lines[t, c], for r < rows and c < width, or `add` that to it.
+
+    Each operand is (array, start, stride of its first index, stride of its second). The entries
+    of `lines` and `out` are cache lines. Nothing outside those ranges is read or written.
+    """
+    _multiply(depth, scalars, lines, out, rows, width, add)
+    return 0.0
+
+
+@cache
+def multiply_address(dtype: np.dtype[Any]) -> int:
+    operand = np.zeros(1, dtype), 0, 0, 0
+    return address_of(multiply, 0, operand, operand, operand, 0, 0, False)

@@ -1,18 +1,21 @@
 """Many mean-field layers in one call, forwards or backwards.
 
 A tape holds matrices with one row for each sample, end to end: the layers' inputs and outputs in
-`values`, and the derivatives in them at the same places in `cotangents`. Activations are not
-kept, but computed again on the way back, so memory does not grow with the width.
+`values`, and the derivatives in them at the same places in `cotangents`. Activations are
+computed again on the way back, so memory does not grow with depth × width. Only `descend_chain`
+keeps them, for one tile of samples at a time.
 
-`run_layers` is compiled around a compiled activation. Around any other object that has a `sweep`
+`run_layers` is compiled around a `Compiled` activation. Around any other object that has a `sweep`
 method, the same source runs as Python.
 """
 
 from typing import Any, NamedTuple
 
-from .jit import FloatArray, kernel, tuple_method
-from .layer import OUTPUTS, Plan, Scratch, sweep
-from .losses import GIVEN
+from .indirect import address_of, call_at
+from .jit import FloatArray, inline, kernel, tuple_method
+from .layer import OUTPUTS, Plan, Scratch, copy_run, sweep
+from .losses import GIVEN, apply_loss
+from .simd import item
 
 
 class Layers(NamedTuple):
@@ -32,16 +35,39 @@ class Tape(NamedTuple):
     rows: int
 
 
-def _sweep(
-    self: Any, plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray, loss: int,
-    labels: FloatArray, outputs: FloatArray, gradient: FloatArray, dx: FloatArray, add: bool,
-) -> float:  # fmt: skip
-    return sweep(self, plan, scratch, w, x, loss, labels, outputs, gradient, dx, add)
+class Compiled(NamedTuple):
+    """An activation's numbers and the address of `sweep` for it, so that all share one type."""
+
+    numbers: tuple[float, ...]
+    address: int
+
+    @classmethod
+    def of(cls, activation: Any, plan: Plan, scratch: Scratch) -> "Compiled":
+        flat = scratch.values
+        if (key := (type(activation), flat.dtype)) not in _ADDRESSES:
+            rows = flat[None]
+            examples = plan, scratch, flat, rows, GIVEN, rows, rows, flat, rows, False
+            _ADDRESSES[key] = address_of(sweep, activation, *examples)
+        return cls(tuple(activation), _ADDRESSES[key])
+
+    def sweep(self, arguments: Any) -> Any:
+        return call_at(self.address, (self.numbers, *arguments))
 
 
-tuple_method("sweep")(
-    lambda self, plan, scratch, w, x, loss, labels, outputs, gradient, dx, add: _sweep
-)
+_ADDRESSES: dict[tuple[Any, ...], int] = {}
+tuple_method("sweep")(lambda self, arguments: self.instance_class.sweep)
+
+
+@inline
+def _share(scratch: Scratch, index: int, count: int) -> Scratch:
+    inputs, constants, values, slopes, cotangents, deltas, sums, input_sums = scratch[:8]
+    outer, inner, tables, codes, multiply = scratch[8:]
+    values, slopes = values[values.size // count * index :], slopes[slopes.size // count * index :]
+    outer, inner = outer[outer.size // count * index :], inner[inner.size // count * index :]
+    return Scratch(
+        inputs, constants, values, slopes, cotangents, deltas, sums, input_sums, outer, inner,
+        tables, codes, multiply,
+    )  # fmt: skip
 
 
 @kernel
@@ -63,12 +89,15 @@ def run_layers(
     reaching: int,
     gradient: FloatArray,
     add: bool,
+    visit: int,
 ) -> None:
     """Take a range of the tape's rows through the layers in `range(*order)`.
 
     With `weight` 0 this writes each layer's outputs. Otherwise it writes or adds the gradient,
     times `weight`, and the layers from `reaching` on write the cotangents of their inputs.
+    If `visit` counts tiles from 1, each layer has a share of `scratch`, and keeps its work there.
     """
+    shares = len(layers.plans)
     first, count = samples[0], samples[1] - samples[0]
     for index in range(order[0], order[1], order[2]):
         inputs, inner, outputs, rows, tile, columns, level = layers.plans[index]
@@ -79,14 +108,16 @@ def run_layers(
         y, dy = tape.values[target:][: count * outputs], tape.cotangents[target:][: count * outputs]
         reaches = weight != 0 and index >= reaching
         plan = Plan(
-            inputs, inner, outputs, rows, tile, columns, level if weight else OUTPUTS, False, 0.0,
-            0.0 if weight else output_factor, weight * gradient_factor,
+            inputs, inner, outputs, rows, tile, columns, level if weight or visit else OUTPUTS,
+            False, 0.0, 0.0 if weight else output_factor, weight * gradient_factor,
+            visit > 0 and weight != 0, visit > 1,
         )  # fmt: skip
-        activation.sweep(
-            plan, scratch, w[start:stop], x.reshape(count, inputs), GIVEN,
-            dy.reshape(count, outputs), y.reshape(count, outputs), gradient[start:stop],
+        own = _share(scratch, index if visit else 0, shares)
+        activation.sweep((
+            plan, own, w[start:stop], x.reshape(count, inputs), GIVEN, dy.reshape(count, outputs),
+            y.reshape(count, outputs), gradient[start:stop],
             dx.reshape(count, inputs)[: count if reaches else 0], add,
-        )  # fmt: skip
+        ))  # fmt: skip
         if reaches:
             scale_and_add(dx, output_factor / plan.cotangent_factor, dy, layers.residual)
         elif layers.residual and not weight:
@@ -94,13 +125,67 @@ def run_layers(
 
 
 @kernel
-def multiply_rows(x: FloatArray, matrix: FloatArray, out: FloatArray) -> None:
-    """x·matrix, plus the matrix's last row if it has one more. BLAS would wake its threads."""
+def apply_matrix(matrix: FloatArray, x: FloatArray, out: FloatArray) -> None:
+    """x·matrix, plus the matrix's last row if it has one more. An empty matrix copies x.
+
+    BLAS would wake its own threads.
+    """
+    size, width = x.shape[1], out.shape[1]
+    if not matrix.size:
+        copy_run(x.size, 1.0, x, 0, out, 0)
+        return
     for i in range(x.shape[0]):
-        row = out[i]
-        for c in range(row.size):
-            row[c] = matrix[x.shape[1], c] if matrix.shape[0] > x.shape[1] else 0.0
-        for j in range(x.shape[1]):
-            entry, line = x[i, j], matrix[j]
-            for c in range(row.size):
-                row[c] += entry * line[c]
+        for c in range(width):
+            summed = item(matrix, size * width + c) if matrix.shape[0] > size else 0.0
+            for j in range(size):
+                summed += item(x, i * size + j) * item(matrix, j * width + c)
+            out[i, c] = summed
+
+
+class Ends(NamedTuple):
+    """For `apply_matrix`: from x to the first layer, from the last to f, and back from there."""
+
+    lifting: FloatArray
+    readout: FloatArray
+    adjoint: FloatArray
+
+
+@kernel
+def descend_chain(
+    activation: Any,
+    layers: Layers,
+    scratch: Scratch,
+    w: FloatArray,
+    tape: Tape,
+    ends: Ends,
+    outputs: FloatArray,
+    x: FloatArray,
+    loss: int,
+    labels: FloatArray,
+    weight: float,
+    gradient: FloatArray,
+    add: bool,
+) -> float:
+    """The summed loss of layers in a row, and `weight` times its gradient, a tile at a time.
+
+    The tape has one tile's rows. So has each of the two matrices in `outputs`.
+    """
+    depth, summed, width = len(layers.plans), 0.0, layers.plans[-1, 2]
+    last = layers.places[-1, 3] * tape.rows
+    for start in range(0, len(x), tape.rows):
+        tile, visit = x[start : start + tape.rows], 1 + start // tape.rows
+        count, size = len(tile), layers.plans[0, 0]
+        f, slopes = outputs[0, :count], outputs[1, :count]
+        apply_matrix(ends.lifting, tile, tape.values[: count * size].reshape(count, size))
+        for backwards in range(2):
+            order = (depth - 1, -1, -1) if backwards else (0, depth, 1)
+            run_layers(
+                activation, layers, scratch, w, tape, order, (0, count), backwards * weight, 1,
+                gradient, add or start > 0, visit,
+            )  # fmt: skip
+            if not backwards:
+                z, p = tape.values[last:][: count * width], tape.cotangents[last:][: count * width]
+                apply_matrix(ends.readout, z.reshape(count, width), f)
+                summed += apply_loss(loss, f, labels[start:], 1.0, slopes.reshape(slopes.size))
+                apply_matrix(ends.adjoint, slopes, p.reshape(count, width))
+    return summed

@@ -1,11 +1,12 @@
 """A network of layers in a row, whose gradient comes from the co-state equation."""
 
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
-from spectralflow_kernels.stack import multiply_rows
+from spectralflow_kernels.losses import GIVEN
+from spectralflow_kernels.stack import Ends, apply_matrix
 
 from ..activations import Activation
 from ..arrays import FloatArray
@@ -16,15 +17,11 @@ from .packing import Packing
 from .stack import Stack, Wiring
 
 
-class Ends(NamedTuple):
-    """z₀ = lifting·(x, 1) and f = readout·z, around residual layers."""
-
-    lifting: FloatArray
-    readout: FloatArray
-
-
 class Chain(Network):
-    """zₗ₊₁ = Fₗ(zₗ), or with `ends` zₗ₊₁ = zₗ + Fₗ(zₗ)/depth. `scale` is a factor of each Fₗ."""
+    """zₗ₊₁ = Fₗ(zₗ), where each Fₗ has its factor in `scales`.
+
+    With `ends` (lifting, readout), zₗ₊₁ = zₗ + Fₗ(zₗ)/depth, z₀ = lifting·(x, 1) and f = readout·z.
+    """
 
     def __init__(
         self,
@@ -32,7 +29,7 @@ class Chain(Network):
         packing: Packing,
         scales: list[float],
         frozen: Collection[str],
-        ends: Ends | None = None,
+        ends: tuple[FloatArray, FloatArray] | None = None,
     ) -> None:
         self.packing, self.depth = packing, len(packing.layouts)
         self._activation, self._scales = activation, scales
@@ -41,18 +38,17 @@ class Chain(Network):
         wiring = Wiring(widths, range(self.depth), range(1, self.depth + 1), ends is not None)
         steps = [scale / self.depth for scale in scales] if ends else scales
         self.stack = Stack(activation, packing, wiring, steps, frozen)
-        self.outputs = len(ends.readout) if ends else widths[-1]
-        self._lifting, self._readout, self._adjoint = (
-            np.ascontiguousarray(matrix, packing.dtype) if ends else None
-            for matrix in ((ends.lifting.T, ends.readout.T, ends.readout) if ends else [None] * 3)
-        )
+        self.outputs = len(ends[1]) if ends else widths[-1]
+        lifting, readout = ends or np.zeros((2, 0, 0))
+        matrices = lifting.T, readout.T, readout
+        self._ends = Ends(*(np.array(matrix, packing.dtype, order="C") for matrix in matrices))
 
     def _advance(self, w: FloatArray, x: FloatArray) -> FloatArray:
         """Fill the tape with the states of one batch, and return f(x)."""
         stack, outputs = self.stack, np.empty((len(x), self.outputs), w.dtype)
-        _apply(self._lifting, x, stack.values(len(x), 0)[0])
+        apply_matrix(self._ends.lifting, x, stack.values(len(x), 0)[0])
         stack.forward(w, len(x))
-        _apply(self._readout, stack.values(len(x), self.depth)[0], outputs)
+        apply_matrix(self._ends.readout, stack.values(len(x), self.depth)[0], outputs)
         return outputs
 
     def _retreat(
@@ -60,7 +56,7 @@ class Chain(Network):
     ) -> FloatArray:
         """Fill it with the co-states too, and return the gradient so far."""
         n = len(cotangents)
-        _apply(self._adjoint, cotangents, self.stack.cotangents(n, self.depth)[0])
+        apply_matrix(self._ends.adjoint, cotangents, self.stack.cotangents(n, self.depth)[0])
         return self.stack.backward(w, n, total, add=part.start > 0, reaching=reaching)
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
@@ -78,6 +74,8 @@ class Chain(Network):
     def gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
     ) -> tuple[float, FloatArray]:
+        if loss.code != GIVEN and self.stack.can_descend:
+            return self.stack.descend(w, self._ends, x, loss.code, labels)
         risk = 0.0
         for part in self.stack.batches(len(x)):
             summed, cotangents = loss.apply(self._advance(w, x[part]), labels[part])
@@ -128,10 +126,3 @@ class Chain(Network):
                 found = layer.responses(own, states[index], costates[index + 1], layer, own)
                 responses[index] += found * (len(states[0]) / len(x))
         return responses
-
-
-def _apply(matrix: FloatArray | None, rows: FloatArray, out: FloatArray) -> None:
-    if matrix is None:
-        out[:] = rows
-    else:
-        multiply_rows(rows, matrix, out)

@@ -50,7 +50,7 @@ class Layer(Network):
         in_python = isinstance(kernel, Identity)
         by_tables = isinstance(kernel, Relu) and self.outputs == 1 and not to_inputs
         compiled = partial(relu_layer.relu_sweep if by_tables else kernels.sweep, kernel)
-        self._sweep = PythonSweep(activation).sweep if in_python else compiled
+        self._sweep = PythonSweep(activation) if in_python else compiled
         self._tiling = tiling = Tiling(
             layout,
             activation.seconds(smoothing > 0),
@@ -153,7 +153,7 @@ class Layer(Network):
     ) -> tuple[float, FloatArray]:
         if loss.code == GIVEN or not self._tiling.takes_all_neurons:
             return super().gradient(w, x, labels, loss)
-        plan = Plan(*self._plan[:-1], self.scale / len(x))
+        plan = Plan(*self._plan[:-3], self.scale / len(x))
         summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels, self._nothing)
         return summed / len(x), gradients
 

@@ -12,7 +12,7 @@ from .objectives import SampleObjective
 from .problem import Problem
 
 _MOST_SWEEPS = 100
-_CHATTER = 0.25  # the share of a step by which kinks may keep the sweeps from settling
+_CHATTER = 1e-3  # how well a minimum on a kink is located, as a share of the step
 
 
 class Proximal(Network):
@@ -20,7 +20,7 @@ class Proximal(Network):
 
     With the states and co-states held, each neuron moves to the w that minimises
     V(w) + ‖w − wⁿ‖²/2dt, where V is the Hamiltonian's first variation. That solves
-    w = wⁿ − dt·∇V(w), which is iterated until it settles.
+    w = wⁿ − dt·∇V(w), which is iterated until it settles, with damping where it overshoots.
     """
 
     def __init__(self, network: Network, problem: Problem, stepping: Stepping) -> None:
@@ -31,6 +31,7 @@ class Proximal(Network):
         self._network, self._problem, self._tolerance = network, problem, stepping.rtol
         self.packing, self.outputs = network.packing, network.outputs
         self._steps = (stepping.dt or 0.0) * self.packing.pack(problem.rates)
+        self._inverse_steps = -1 / np.where(self._steps > 0, self._steps, np.inf)
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
         return self._network.forward(w, x)
@@ -40,16 +41,18 @@ class Proximal(Network):
 
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         pull, decay = self._network.held_pullback(w, x, cotangents), self._problem.weight_decay
-        factors, move, last = -self._steps / (1 + decay * self._steps), np.zeros_like(w), np.inf
+        factors, move = -self._steps / (1 + decay * self._steps), np.zeros_like(w)
         rounding = 100 * np.finfo(w.dtype).eps * np.abs(w).max()
+        may_chatter, damping, last = self._problem.model.has_kink is not False, 1.0, np.inf
         for _ in range(_MOST_SWEEPS):
-            gradient = pull(w + move).sum(axis=0, keepdims=True)
-            before, move = move, factors * (gradient[0] + decay * w)
-            change, size = np.abs(move - before).max(), np.abs(move).max()
-            is_stuck = self._problem.model.has_kink is not False and last <= change
-            if not change > rounding + (_CHATTER if is_stuck else self._tolerance) * size:
-                return np.asarray(gradient + decay * move)
-            last = change
+            correction = factors * (pull(w + move).sum(axis=0) + decay * w) - move
+            change = np.abs(correction).max()
+            damping /= 2 if change > 0.9 * last else 1
+            move += damping * correction
+            size, last = np.abs(move).max(), change
+            is_on_kinks = may_chatter and damping < 1 and damping * change < _CHATTER * size
+            if is_on_kinks or not change > rounding + self._tolerance * size:
+                return np.asarray(self._inverse_steps * move - decay * w)[None]
         raise SolveError(
             "The proximal step did not settle, as dt times the Hamiltonian's curvature is near 1 "
             "or above. Give a smaller dt."

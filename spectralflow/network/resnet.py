@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from ..activations import Activation, as_activation
 from ..arrays import Array, FloatArray
 from ..checks import flag, number, real_array, require_memory, whole_number
-from .chain import Chain, Ends
+from .chain import Chain
 from .deep import refuse_smoothing
 from .models import Model, layer_shapes
 from .packing import Packing
@@ -97,7 +97,7 @@ class ResNet(Model):
         if not isinstance(lifting, np.ndarray):
             lifting = np.eye(dimension, packing.structure.inputs + 1)
         sums = np.equal.outer(np.arange(outputs), np.arange(dimension) % outputs)
-        ends = Ends(lifting, sums if self.readout is None else self.readout)
+        ends = lifting, sums if self.readout is None else self.readout
         return Chain(self.activation, packing, [self.scale] * self.depth, frozen, ends)
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from spectralflow_kernels.activations import Identity
 from spectralflow_kernels.layer import GRADIENT, INPUT_GRADIENT, OUTER_GRADIENT, TILE_UNIT, Scratch
-from spectralflow_kernels.stack import Layers, Tape, run_layers
+from spectralflow_kernels.stack import Compiled, Ends, Layers, Tape, descend_chain, run_layers
 
 from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros, round_up
@@ -19,6 +19,8 @@ from .python_sweep import PythonSweep
 from .tiling import Tiling
 
 _TAPE_BYTES = 2**24
+_KEPT_BYTES = 2**21  # of one thread's activations; beyond it, computing them again is quicker
+_KEPT_TILES = 4 * TILE_UNIT, 2 * TILE_UNIT
 _LEAST_ROWS = 8 * TILE_UNIT  # for each thread, to repay reading all the weights
 
 
@@ -50,10 +52,10 @@ class Stack:
         self._columns = np.cumsum([0, *wiring.widths]).tolist()
         self._in_a_row = bool(set(wiring.sources) & set(wiring.targets))
         kernel = activation.kernel(False)
-        compiled: Any = run_layers
-        self._run: Callable[..., None] = partial(compiled, kernel)
-        if in_python := isinstance(kernel, Identity):
-            self._run = partial(compiled.py_func, PythonSweep(activation))
+        in_python = isinstance(kernel, Identity)
+        kept_bytes = 2 * len(packing.layouts) * packing.neurons * packing.dtype.itemsize
+        fitting = [tile for tile in _KEPT_TILES if tile * kept_bytes <= _KEPT_BYTES]
+        self._kept = fitting[0] if fitting and self._in_a_row and not in_python else None
 
         plans: list[tuple[Any, ...]] = []
         factors, self._tilings, self._seconds = [], [], 0.0
@@ -64,6 +66,7 @@ class Stack:
                 in_python=in_python,
                 to_inputs=self._in_a_row,
                 whole=True,
+                samples=self._kept,
             )
             trains_inner = any(name + suffix not in frozen for name in shapes if name != "a")
             least = INPUT_GRADIENT if self._in_a_row else OUTER_GRADIENT
@@ -81,14 +84,28 @@ class Stack:
         ]
         self._layers = Layers(np.array(plans), np.array(factors), np.array(places), wiring.residual)
         self._scratches: dict[int, Scratch] = defaultdict(self._scratch)  # by thread
+        run: Any = run_layers
+        if in_python:
+            self._run = partial(run.py_func, PythonSweep(activation))
+        else:
+            self._kernel = Compiled.of(kernel, tiling.plan(GRADIENT, 1.0), self._scratches[0])
+            self._run = partial(run, self._kernel)
         copies = THREADS if self._in_a_row else 1
         self._gradients = aligned_zeros(copies, packing.size, dtype=packing.dtype)
         self._filled = 0  # how many of those rows hold a part of the gradient
         self._tape = self._new_tape(0)
+        self._tiles: dict[int, Tape] = defaultdict(partial(self._new_tape, self._kept or 0))
 
     def _scratch(self) -> Scratch:
         each = zip(*(tiling.scratch() for tiling in self._tilings), strict=True)
-        return Scratch(*(max(arrays, key=len) for arrays in each))
+        scratch = Scratch(*(max(arrays, key=np.size) for arrays in each))
+        shares, dtype = len(self._layers.plans) if self._kept else 1, self._packing.dtype
+        return scratch._replace(
+            **{
+                name: aligned_zeros(shares * getattr(scratch, name).size, dtype=dtype)
+                for name in ("values", "slopes", "outer", "inner")
+            }
+        )
 
     def _new_tape(self, rows: int) -> Tape:
         size, dtype = rows * self._columns[-1], self._packing.dtype
@@ -132,7 +149,7 @@ class Stack:
                 self._filled = max(self._filled, row + 1)
             return partial(
                 self._run, self._layers, self._scratches[thread], w, self._tape, order, samples,
-                weight, reaching, self._gradients[row], adds,
+                weight, reaching, self._gradients[row], adds, 0,
             )  # fmt: skip
 
         size, unit = (n, TILE_UNIT // 2) if self._in_a_row else (depth, 1)
@@ -152,3 +169,25 @@ class Stack:
         """
         self._pass(w, n, 1 / total, len(self._layers.plans) if reaching is None else reaching, add)
         return self._gradients[: self._filled]
+
+    @property
+    def can_descend(self) -> bool:
+        return self._kept is not None
+
+    def descend(
+        self, w: FloatArray, ends: Ends, x: FloatArray, loss: int, labels: FloatArray
+    ) -> tuple[float, FloatArray]:
+        """The mean of a compiled loss and its gradient in one pass, if `can_descend`."""
+        rounds, summed = schedule(len(x), len(x) * self._seconds, TILE_UNIT // 2), 0.0
+        for index, parts in enumerate(rounds):
+            tasks = [
+                partial(
+                    descend_chain, self._kernel, self._layers, self._scratches[thread], w,
+                    tape := self._tiles[thread], ends,
+                    np.empty((2, tape.rows, labels.shape[1]), w.dtype), x[part], loss,
+                    labels[part], 1 / len(x), self._gradients[thread], index > 0,
+                )
+                for thread, part in enumerate(parts)
+            ]  # fmt: skip
+            summed += sum(together(*tasks))
+        return summed / len(x), self._gradients[: len(rounds[0])]

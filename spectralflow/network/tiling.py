@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from spectralflow_kernels.layer import COLUMNS, TILE_UNIT, Plan, Scratch
+from spectralflow_kernels.layer import BAND, COLUMNS, TILE_UNIT, Plan, Scratch
+from spectralflow_kernels.product import multiply_address
 from spectralflow_kernels.relu_layer import GROUP, GROUPS, SUBSETS
 
 from ..arrays import aligned_zeros, round_up
@@ -20,7 +21,7 @@ class Tiling:
     """`by_tables` is for the kernel of `relu_layer`, and `in_python` for a user's activation.
 
     With `to_inputs` there is room for the gradient in x. With `whole`, each call of the kernel
-    takes all the neurons.
+    takes all the neurons. `samples` fixes the tile.
     """
 
     def __init__(
@@ -32,13 +33,16 @@ class Tiling:
         by_tables: bool = False,
         to_inputs: bool = False,
         whole: bool = False,
+        samples: int | None = None,
     ) -> None:
         self._layout, self._by_tables, self._to_inputs = layout, by_tables, to_inputs
         inner, depth = layout.places["a"].start, layout.places["a"].stop
         bytes_per_sample = 2 * layout.neurons * layout.dtype.itemsize
 
         # A tile should repay reading the weights and their gradient, and stay in cache.
-        if by_tables:
+        if samples:
+            self.samples = samples
+        elif by_tables:
             self.samples = 4 * GROUP * GROUPS
         elif in_python or layout.neurons < 256 or depth > 64:
             self.samples = 8 * TILE_UNIT
@@ -47,13 +51,13 @@ class Tiling:
         else:
             self.samples = 2 * TILE_UNIT
         even_share = math.ceil(inner / math.ceil(inner / COLUMNS))
-        self.columns = round_up(even_share, layout.lanes if by_tables else TILE_UNIT)
+        self.columns = round_up(even_share, layout.lanes if by_tables else 1)
 
         fits = self.samples * bytes_per_sample <= _CACHED_BYTES
         self.takes_all_neurons = whole or by_tables or fits or depth > _CHEAP_DEPTH
         panel_bytes = layout.rows * layout.lanes * layout.dtype.itemsize
         self.panels = (
-            layout.panels if self.takes_all_neurons else max(1, _CHUNK_BYTES // panel_bytes)
+            layout.panels if self.takes_all_neurons else round_up(_CHUNK_BYTES // panel_bytes, BAND)
         )
         per_panel = 4.5e-10 * (depth + 6) if by_tables else 7e-10 * depth + 8 * activation_seconds
         self.seconds_per_sample = layout.panels * per_panel
@@ -77,7 +81,7 @@ class Tiling:
     def scratch(self) -> Scratch:
         layout, tile, by_tables = self._layout, self.samples, self._by_tables
         lanes, inner = layout.lanes, layout.places["a"].start
-        neurons, outputs = self.panels * lanes, layout.places["a"].stop - inner
+        neurons, outputs = round_up(self.panels, BAND) * lanes, layout.places["a"].stop - inner
         input_width = round_up(layout.places["b"].stop, lanes) if self._to_inputs else 0
         zeros = partial(aligned_zeros, dtype=layout.dtype)
         return Scratch(
@@ -86,11 +90,12 @@ class Tiling:
             values=zeros(0 if by_tables and inner <= self.columns else tile * neurons),
             slopes=zeros(neurons * (round_up(inner, lanes) if by_tables else tile)),
             cotangents=zeros(tile * (outputs + 1)),
-            deltas=zeros(tile * lanes),
+            deltas=zeros(tile * BAND * lanes),
             sums=zeros(tile * round_up(outputs, lanes)),
             input_sums=zeros(tile * input_width),
             outer=zeros(neurons * round_up(outputs, lanes) if outputs > 1 else 0),
             inner=zeros(neurons * input_width),
             tables=zeros(GROUPS * SUBSETS * lanes if by_tables else 0),
             codes=np.zeros(tile // GROUP * neurons if by_tables else 0, np.uint8),
+            multiply=0 if by_tables else multiply_address(layout.dtype),
         )
