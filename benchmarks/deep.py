@@ -7,14 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 import spectralflow as sf
-from networks import best_row
 from timing import Row, race
 
 DT = 1 / 1024
 SIGMAS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
 
 
-def _race(work, model, data, m, steps, updates, goal, stepper="euler") -> Row:
+def _race(work, model, data, m, steps, updates, goal, stepper="euler") -> Iterator[Row]:
     """`updates` has JAX's variants, each from the parameters to those a step later."""
     start = sf.solve(sf.NetworkFlow(model, data), sf.Particles(m), 0, dt=DT)[0].parameters
     flow, name = sf.NetworkFlow(model, data, initial=start), min(start)
@@ -28,7 +27,9 @@ def _race(work, model, data, m, steps, updates, goal, stepper="euler") -> Row:
         return lambda: np.asarray(run(start)[name])
 
     jobs = {"ours": ours} | {label: job(update) for label, update in updates.items()}
-    return best_row(work, race(jobs, rounds=2, agree_to=1e-9), steps, goal)
+    times = race(jobs, rounds=2, agree_to=1e-9)
+    for label in updates:
+        yield Row(work, label, times["ours"] / steps, times[label] / steps, goal)
 
 
 def _descent(risk, particles, frozen=()):
@@ -45,7 +46,7 @@ def _regression(d, n):
     return x, np.sin(x.sum(axis=1)), np.c_[x, np.ones(n)]
 
 
-def _resnet(kind, name, depth, size, m, n, steps, goal) -> Row:
+def _resnet(kind, name, depth, size, m, n, steps, goal) -> Iterator[Row]:
     (x, y, lifted), model = _regression(size - 1, n), kind(depth, name)
 
     def layer(z, p):
@@ -64,18 +65,18 @@ def _resnet(kind, name, depth, size, m, n, steps, goal) -> Row:
 
 def resnets() -> Iterator[Row]:
     for name in SIGMAS:
-        yield _resnet(sf.ResNet, name, 16, 12, 256, 1024, 20, 3)
+        yield from _resnet(sf.ResNet, name, 16, 12, 256, 1024, 50, 3)
     for name in SIGMAS:
-        yield _resnet(sf.ResNet, name, 32, 32, 512, 2048, 6, 3)
+        yield from _resnet(sf.ResNet, name, 32, 32, 512, 2048, 15, 3)
 
 
 def other_flows() -> Iterator[Row]:
-    yield _resnet(sf.ResNet, "tanh", 8, 3, 32, 64, 2000, 2)
-    yield _resnet(sf.ResidualFeatures, "tanh", 16, 12, 256, 1024, 20, 2)
-    yield _proximal(16, 12, 256, 1024, 3)
+    yield from _resnet(sf.ResNet, "tanh", 8, 3, 32, 64, 2000, 2)
+    yield from _resnet(sf.ResidualFeatures, "tanh", 16, 12, 256, 1024, 50, 2)
+    yield from _proximal(16, 12, 256, 1024, 10)
 
 
-def _proximal(depth, size, m, n, steps) -> Row:
+def _proximal(depth, size, m, n, steps) -> Iterator[Row]:
     x, y, lifted = _regression(size - 1, n)
 
     def velocity(z, p):
@@ -107,7 +108,7 @@ def _proximal(depth, size, m, n, steps) -> Row:
     return _race(work, model, sf.Data(x, y), m, steps, {"JAX": update}, 2, "proximal")
 
 
-def _composition(model, d, m, n, steps) -> Row:
+def _composition(model, d, m, n, steps) -> Iterator[Row]:
     x, y, _ = _regression(d, n)
     y = x if isinstance(model, sf.Autoencoder) else y
 
@@ -122,11 +123,11 @@ def _composition(model, d, m, n, steps) -> Row:
 
 
 def compositions() -> Iterator[Row]:
-    yield _composition(sf.Deep([8, 8], "tanh"), 10, 100, 100, 1000)
-    yield _composition(sf.Deep([16, 16], "relu"), 10, 1000, 2000, 20)
-    yield _composition(sf.DeepFeatures([16], "tanh"), 10, 1000, 2000, 20)
-    yield _composition(sf.Autoencoder(2, "tanh"), 64, 256, 128, 500)
-    yield _composition(sf.Autoencoder(2, "relu"), 64, 512, 1797, 40)
+    yield from _composition(sf.Deep([8, 8], "tanh"), 10, 100, 100, 1000)
+    yield from _composition(sf.Deep([16, 16], "relu"), 10, 1000, 2000, 50)
+    yield from _composition(sf.DeepFeatures([16], "tanh"), 10, 1000, 2000, 50)
+    yield from _composition(sf.Autoencoder(2, "tanh"), 64, 256, 128, 500)
+    yield from _composition(sf.Autoencoder(2, "relu"), 64, 512, 1797, 40)
 
 
 BENCHMARKS = [resnets, other_flows, compositions]

@@ -33,6 +33,20 @@ class Wiring(NamedTuple):
     residual: bool = False  # each layer's input is added to its output
 
 
+def _scratch(tilings: list[Tiling], shares: int) -> Scratch:
+    """Enough for any of the layers, or for this many to keep their activations."""
+    each = zip(*(tiling.scratch() for tiling in tilings), strict=True)
+    arrays: dict[str, Any] = Scratch(*(max(sizes, key=np.size) for sizes in each))._asdict()
+    for name in "values", "slopes", "outer", "inner":
+        arrays[name] = aligned_zeros(shares * arrays[name].size, dtype=arrays[name].dtype)
+    return Scratch(**arrays)
+
+
+def _tape(columns: int, dtype: np.dtype[Any], rows: int) -> Tape:
+    values, cotangents = (aligned_zeros(rows * columns, dtype=dtype) for _ in range(2))
+    return Tape(values, cotangents, rows)
+
+
 class Stack:
     """Layers F(z) = scale·meanₖ aₖ·σ(bₖ·z + biasₖ), either in a row or each with its own input.
 
@@ -83,7 +97,9 @@ class Stack:
             )
         ]
         self._layers = Layers(np.array(plans), np.array(factors), np.array(places), wiring.residual)
-        self._scratches: dict[int, Scratch] = defaultdict(self._scratch)  # by thread
+        shares = len(plans) if self._kept else 1
+        # By thread. Bound methods would make cycles, and the arrays would outlive their use.
+        self._scratches: dict[int, Scratch] = defaultdict(partial(_scratch, self._tilings, shares))
         run: Any = run_layers
         if in_python:
             self._run = partial(run.py_func, PythonSweep(activation))
@@ -93,23 +109,9 @@ class Stack:
         copies = THREADS if self._in_a_row else 1
         self._gradients = aligned_zeros(copies, packing.size, dtype=packing.dtype)
         self._filled = 0  # how many of those rows hold a part of the gradient
+        self._new_tape = partial(_tape, self._columns[-1], packing.dtype)
         self._tape = self._new_tape(0)
         self._tiles: dict[int, Tape] = defaultdict(partial(self._new_tape, self._kept or 0))
-
-    def _scratch(self) -> Scratch:
-        each = zip(*(tiling.scratch() for tiling in self._tilings), strict=True)
-        scratch = Scratch(*(max(arrays, key=np.size) for arrays in each))
-        shares, dtype = len(self._layers.plans) if self._kept else 1, self._packing.dtype
-        return scratch._replace(
-            **{
-                name: aligned_zeros(shares * getattr(scratch, name).size, dtype=dtype)
-                for name in ("values", "slopes", "outer", "inner")
-            }
-        )
-
-    def _new_tape(self, rows: int) -> Tape:
-        size, dtype = rows * self._columns[-1], self._packing.dtype
-        return Tape(aligned_zeros(size, dtype=dtype), aligned_zeros(size, dtype=dtype), rows)
 
     def batches(self, n: int) -> list[slice]:
         """Even slices of n samples, each short enough for the tape and for Ctrl-C."""

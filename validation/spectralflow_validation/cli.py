@@ -1,6 +1,6 @@
 """The `spectralflow` command."""
 
-import importlib
+import importlib.util
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
@@ -101,6 +101,9 @@ def validate(modules: dict[str, ModuleType], out: Path | None, small: bool) -> N
     verdicts = []
     for name, module in modules.items():
         click.echo(name)
+        if (needed := getattr(module, "NEEDS", None)) and not importlib.util.find_spec(needed):
+            click.echo(f"  not run: it needs the extra spectralflow[{needed}]")
+            continue
         with _picture(out, name) as figure:
             sizes = getattr(module, "SMALL", {}) if small else {}
             for check in module.run(figure.subplots(), **sizes):
