@@ -9,6 +9,8 @@ import numpy as np
 import spectralflow as sf
 from timing import Row, race
 
+jax.config.update("jax_enable_x64", True)
+
 DT = 1 / 1024
 SIGMAS = {"tanh": jnp.tanh, "relu": jax.nn.relu}
 
