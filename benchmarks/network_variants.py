@@ -13,25 +13,26 @@ from timing import Row, race
 DT = 1 / 64
 
 
+def _ours(flow, method, steps, name):
+    options = {"dt": DT, "stepper": "euler", "save_at": [steps * DT], "progress": False}
+    return lambda: sf.solve(flow, method, steps * DT, **options)[0].parameters[name]
+
+
 def _race(work, flow, start, risk, steps, *, smoothing=None, agree_to=1e-10) -> Row:
     """`risk` takes those parameters in `start` that are trained; the first is compared."""
     name, m = next((name, len(values)) for name, values in start.items())
     method = sf.SmoothedParticles(smoothing=smoothing) if smoothing else sf.Particles()
 
-    def ours():
-        options = {"dt": DT, "stepper": "euler", "save_at": [steps * DT], "progress": False}
-        return sf.solve(flow, method, steps * DT, **options)[0].parameters[name]
-
     def step(_, p):
         return jax.tree.map(lambda p, g: p - m * DT * g, p, jax.grad(risk)(p))
 
     run = jax.jit(lambda p: jax.lax.fori_loop(0, steps, step, p))
-    jobs = {"ours": ours, "JAX": lambda: np.asarray(run(start)[name])}
+    jobs = {"ours": _ours(flow, method, steps, name), "JAX": lambda: np.asarray(run(start)[name])}
     return best_row(work, race(jobs, rounds=3, agree_to=agree_to), steps, 2)
 
 
 def _squared(function, y):
-    return lambda p: jnp.mean((function(p) - y) ** 2) / 2
+    return lambda p: jnp.sum((function(p) - y) ** 2) / (2 * len(y))
 
 
 def _softmax() -> Row:
@@ -107,11 +108,6 @@ def variants() -> Iterator[Row]:
     own = sf.TwoLayer(sf.Activation(np.sin, np.cos))
     yield _race(f"your own activation, {size}", flow(own), start, network(jnp.sin), 20)
 
-    features = jnp.maximum(x @ start["b"].T + start["bias"], 0)
-    linear = _squared(lambda p: features @ p["a"] / m, y)
-    work = f"`RandomFeatures`, {size}; JAX stores the n × m matrix"
-    yield _race(work, flow(sf.RandomFeatures("relu")), {"a": start["a"]}, linear, 200)
-
     neuron = sf.Neuron(
         lambda x, w: np.sin(x @ w.T), lambda x, w: np.cos(x @ w.T)[..., None] * x[:, None], 10
     )
@@ -121,4 +117,70 @@ def variants() -> Iterator[Row]:
     )
 
 
-BENCHMARKS = [variants]
+def _fourier(p, x):
+    z = x @ p["omega"].T
+    return {"cosine": jnp.cos(z), "sine": jnp.sin(z)}
+
+
+def _product(p, x):
+    return {"a": jax.nn.relu(x @ p["b1"].T + p["bias1"]) * jnp.tanh(x @ p["b2"].T + p["bias2"])}
+
+
+def _ridge(p, x):
+    return {"a": jax.nn.relu(x @ p["b"].T + p["bias"])}
+
+
+def _feature_race(model, features, d, m, n, steps, outputs=1) -> Row:
+    """`features` gives the matrix that multiplies each outer parameter."""
+    _, x, y = problem(d, m, n, np.float64)
+    y = np.outer(y, np.linspace(1, 2, outputs)) if outputs > 1 else y
+    flow = sf.NetworkFlow(model, sf.Data(x, y))
+    start = sf.solve(flow, sf.Particles(m), 0, dt=1)[0].parameters
+    flow = sf.NetworkFlow(model, flow.objective, initial=start)
+    outer = {name: start[name] for name in model.outer}
+
+    def combine(matrices, p):
+        return sum(matrices[name] @ p[name] for name in outer) / m
+
+    work = f"`{type(model).__name__}`, ({d}, {m}, {n})" + f", {outputs} outputs" * (outputs > 1)
+    if not model.frozen:
+        risk = _squared(lambda p: combine(features(p, x), p), y)
+        return _race(f"{work}, trained", flow, outer | start, risk, steps)
+
+    def descend(matrices, by_hand):
+        def gradient(p):
+            if not by_hand:
+                return jax.grad(_squared(lambda p: combine(matrices, p), y))(p)
+            residual = (combine(matrices, p) - y) / (m * n)
+            return {name: (residual.T @ matrices[name]).T for name in outer}
+
+        def step(_, p):
+            return jax.tree.map(lambda p, g: p - m * DT * g, p, gradient(p))
+
+        return jax.lax.fori_loop(0, steps, step, outer)[model.outer[0]]
+
+    once, run = jax.jit(features), jax.jit(descend, static_argnums=1)
+    jobs = {
+        "ours": _ours(flow, sf.Particles(), steps, model.outer[0]),
+        "JAX, with the matrix stored": lambda: np.asarray(run(once(start, x), False)),
+        "JAX by hand, with the matrix stored": lambda: np.asarray(run(once(start, x), True)),
+    }
+    return best_row(f"{work}, fixed", race(jobs, rounds=3, agree_to=1e-10), steps, 2)
+
+
+def trained_features() -> Iterator[Row]:
+    for size in (10, 200, 100, 1000), (10, 2000, 2000, 5):
+        yield _feature_race(sf.FourierFeatures(train_inner=True), _fourier, *size)
+        yield _feature_race(sf.ProductFeatures("relu", "tanh", train_inner=True), _product, *size)
+
+
+def fixed_features() -> Iterator[Row]:
+    """Both sides compute the feature matrix once in each run."""
+    for size in (10, 200, 100, 5000), (10, 1000, 1000, 500), (10, 4000, 4000, 50):
+        yield _feature_race(sf.RandomFeatures("relu"), _ridge, *size)
+        yield _feature_race(sf.FourierFeatures(), _fourier, *size)
+        yield _feature_race(sf.ProductFeatures("relu", "tanh"), _product, *size)
+    yield _feature_race(sf.RandomFeatures("relu"), _ridge, 10, 1000, 1000, 200, outputs=10)
+
+
+BENCHMARKS = [variants, trained_features, fixed_features]

@@ -15,7 +15,9 @@ from .kernel_flow import KernelFlow
 from .losses import Loss
 from .methods import Particles, SmoothedParticles, Spectral
 from .network.deep import Autoencoder, Deep, DeepFeatures
+from .network.fourier_features import FourierFeatures
 from .network.models import IntegralTransform, Neuron, RandomFeatures, TwoLayer
+from .network.product_features import ProductFeatures
 from .network.resnet import ResidualFeatures, ResNet
 from .network.teacher import Teacher
 from .network_flow import NetworkFlow
@@ -34,6 +36,7 @@ __all__ = [
     "EnergyKernel",
     "Euclidean",
     "Feature",
+    "FourierFeatures",
     "GaussianFeature",
     "GaussianKernel",
     "IntegralTransform",
@@ -44,6 +47,7 @@ __all__ = [
     "NetworkFlow",
     "Neuron",
     "Particles",
+    "ProductFeatures",
     "RandomFeatures",
     "ResNet",
     "ResidualFeatures",

@@ -323,6 +323,25 @@ def swap_pairs(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def split_pairs(typing: Any, vector: Any) -> Any:
+    """The even lanes and the odd lanes, as two vectors of half the length."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        parts = [_shuffle(builder, values[0], range(first, vector.lanes, 2)) for first in (0, 1)]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(VectorType(vector.dtype, vector.lanes // 2), 2)(vector), lower
+
+
+@intrinsic
+def join_pairs(typing: Any, even: Any, odd: Any) -> Any:
+    """The inverse of `split_pairs`."""
+    order = [lane // 2 + lane % 2 * even.lanes for lane in range(2 * even.lanes)]
+    joined = VectorType(even.dtype, 2 * even.lanes)
+    return joined(even, odd), lambda _, builder, __, v: _shuffle(builder, v[0], order, v[1])
+
+
+@intrinsic
 def reverse_pairs(typing: Any, vector: Any) -> Any:
     """Interleaved complex numbers in the opposite order."""
     order = [lane ^ (vector.lanes - 2) for lane in range(vector.lanes)]

@@ -20,6 +20,7 @@ from ..checks import (
     whole_number,
 )
 from ..storable import Storable
+from .feature_table import FrozenLayer
 from .layer import Layer
 from .layout import Parameters, Shapes
 from .network import Network
@@ -132,7 +133,7 @@ class TwoLayer(Model):
     ) -> Layer:
         (layout,), bare = packing.layouts, not self.is_gradient_flow
         outer_only = not bare and set(layout.shapes) <= {"a", *frozen}
-        return Layer(
+        return (FrozenLayer if outer_only else Layer)(
             self.activation,
             layout,
             scale=self.scale,

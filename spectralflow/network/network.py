@@ -11,6 +11,9 @@ from ..checks import require_memory
 from ..losses import Loss
 from .packing import Packing
 
+# From the packed parameters to the mean loss on one table of samples, and the rows of its gradient.
+TableGradient = Callable[[FloatArray], tuple[float, FloatArray]]
+
 
 class Network(ABC):
     """A function f(x) of a packed state w. One thread at a time may use it.
@@ -75,3 +78,7 @@ class Network(ABC):
         """The mean loss and its gradient."""
         summed, cotangents = loss.apply(self.forward(w, x), labels)
         return summed / len(x), self.pullback(w, x, np.ascontiguousarray(cotangents))
+
+    def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
+        """`gradient` for a run in which the samples and the frozen parameters never change."""
+        return lambda w: self.gradient(w, x, labels, loss)

@@ -86,6 +86,9 @@ class SampleObjective(Objective):
         dtype = network.packing.dtype
         if self._stream is not None:
             batch_at = self._fresh_batches(self._stream, batch or STREAM_BATCH, draws, dtype)
+        elif batch is None or batch >= len(self.x):
+            on_all = network.gradient_on(*self._table(dtype), self.loss)
+            return lambda w, step: on_all(w)
         else:
             batch_at = _epoch_batches(self._table(dtype), batch, draws)
         batch_at = lru_cache(1)(batch_at)  # a step's stages share one batch
@@ -106,11 +109,9 @@ class SampleObjective(Objective):
         return batch_at
 
 
-def _epoch_batches(table: Batch, size: int | None, draws: Draws) -> Callable[[int], Batch]:
+def _epoch_batches(table: Batch, size: int, draws: Draws) -> Callable[[int], Batch]:
     """Each epoch goes through a new permutation, leaving out what does not fill a batch."""
     x, labels = table
-    if size is None or size >= len(x):
-        return lambda step: table
     order = lru_cache(2)(lambda epoch: draws.at(epoch).permutation(len(x)))
 
     def batch_at(step: int) -> Batch:

@@ -9,6 +9,25 @@ from ..activations import Activation
 from ..arrays import FloatArray
 
 
+def activate_tile(
+    activation: Activation, plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray
+) -> FloatArray:
+    """A tile's activations as [panel, sample, neuron], which are also left in `scratch`.
+
+    So are the slopes, for an activation that is written in Python.
+    """
+    lanes, count = LINE_BYTES // w.itemsize, len(x)
+    size = w.size // (plan.rows * lanes) * plan.tile * lanes
+    values, slopes = (part[:size].reshape(-1, plan.tile, lanes)[:, :count] for part in scratch[2:4])
+    kernel = activation.kernel(plan.variance > 0)
+    values_only = plan._replace(level=OUTER_GRADIENT, output_factor=0.0)
+    kernels.forward_tile(kernel, values_only, scratch, w, x)
+    if isinstance(kernel, Identity):
+        variances = scratch.constants[: count * lanes].reshape(count, lanes)
+        values[:], slopes[:] = activation.apply(values, variances if plan.variance else None)
+    return values
+
+
 class PythonSweep:
     def __init__(self, activation: Activation) -> None:
         self._activation = activation
@@ -19,18 +38,11 @@ class PythonSweep:
         add: bool,
     ) -> float:  # fmt: skip
         """`kernels.sweep`, pausing on each tile to apply the activation."""
-        lanes, summed = LINE_BYTES // w.itemsize, 0.0
-        size = w.size // (plan.rows * lanes) * plan.tile * lanes
-        values, slopes = (part[:size].reshape(-1, plan.tile, lanes) for part in scratch[2:4])
-        variances = scratch.constants[: plan.tile * lanes].reshape(plan.tile, lanes)
-        arguments_only = plan._replace(level=OUTER_GRADIENT, output_factor=0.0)
+        summed = 0.0
         kernels.transpose_weights(plan, scratch, w, input_gradient.size > 0)
         for start in range(0, len(x), plan.tile):
             tile, count = slice(start, start + plan.tile), min(plan.tile, len(x) - start)
-            kernels.forward_tile(Identity(), arguments_only, scratch, w, x[tile])
-            values[:, :count], slopes[:, :count] = self._activation.apply(
-                values[:, :count], variances[:count] if plan.variance else None
-            )
+            activate_tile(self._activation, plan, scratch, w, x[tile])
             if plan.output_factor:
                 kernels.collect_tile(plan, scratch, w, count)
             summed += kernels.backward_tile(

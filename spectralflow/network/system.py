@@ -69,7 +69,7 @@ class _Descent(PythonDynamics):
             if self._problem.sphere:
                 self._packing.remove_radial(y, kicks)
             y += math.sqrt(dt) * kicks
-        if dt and self._problem.sphere:
+        if dt and self._problem.sphere and self._problem.trains_inner:
             self._packing.normalise(y)
 
 

@@ -1,0 +1,116 @@
+"""The risk and gradient of f = Φa, in one pass over a stored matrix Φ with a row for each sample.
+
+Φ is padded with zeros, to whole cache lines in a row and to a multiple of `TILE_UNIT` rows.
+"""
+
+from typing import NamedTuple
+
+from .jit import FloatArray, inline, kernel
+from .layer import TILE_UNIT
+from .losses import apply_loss
+from .product import ROWS, multiply_block
+from .simd import full_like, item, line_lanes, load_lines, store, total
+
+TILE = 2 * TILE_UNIT  # samples at a time, with several outputs
+
+
+class Table(NamedTuple):
+    """Φ, and one thread's flat work arrays."""
+
+    matrix: FloatArray
+    places: FloatArray  # for each line of a row, where its weights start in the state
+    weights: FloatArray  # a row for each feature
+    pulled: FloatArray  # a row for each output
+    sums: FloatArray
+    cotangents: FloatArray
+    output_factor: float
+    cotangent_factor: float
+
+
+@inline
+def _one_output(
+    table: Table, first: int, loss: int, labels: FloatArray, outputs: FloatArray
+) -> float:
+    """Pull four rows back from the cache while the next four arrive from memory."""
+    matrix, size, lanes = table.matrix, table.matrix.shape[1], line_lanes(table.matrix)
+    zero = full_like(load_lines(matrix, 0, 1), 0.0)
+    c0 = c1 = c2 = c3 = zero
+    summed, last = 0.0, first * size
+    for i in range(0, outputs.shape[0] + 4, 4):
+        row = (first + i) * size if i < outputs.shape[0] else last
+        s0 = s1 = s2 = s3 = zero
+        for k in range(0, size, lanes):
+            a = load_lines(table.weights, k, 1)
+            s0 += a * load_lines(matrix, row + k, 1)
+            s1 += a * load_lines(matrix, row + size + k, 1)
+            s2 += a * load_lines(matrix, row + 2 * size + k, 1)
+            s3 += a * load_lines(matrix, row + 3 * size + k, 1)
+            pulled = load_lines(table.pulled, k, 1) + c0 * load_lines(matrix, last + k, 1)
+            pulled += c1 * load_lines(matrix, last + size + k, 1)
+            pulled += c2 * load_lines(matrix, last + 2 * size + k, 1)
+            store(table.pulled, k, pulled + c3 * load_lines(matrix, last + 3 * size + k, 1))
+        own, totals = outputs[i : i + 4], (total(s0), total(s1), total(s2), total(s3))
+        for j in range(own.shape[0]):
+            own[j, 0] = table.output_factor * totals[j]
+        slopes, last = table.cotangents, row
+        summed += apply_loss(loss, own, labels[i : i + 4], table.cotangent_factor, slopes)
+        c0, c1, c2, c3 = zero + slopes[0], zero + slopes[1], zero + slopes[2], zero + slopes[3]
+    return summed
+
+
+@inline
+def _several_outputs(
+    table: Table, first: int, loss: int, labels: FloatArray, outputs: FloatArray
+) -> float:
+    matrix, size, lanes = table.matrix, table.matrix.shape[1], line_lanes(table.matrix)
+    count, width, summed = outputs.shape[1], table.weights.size // size, 0.0
+    for start in range(0, outputs.shape[0], TILE):
+        own, row = outputs[start : start + TILE], (first + start) * size
+        for i in range(0, own.shape[0], ROWS):
+            for c in range(0, width, lanes):
+                rows, out = (matrix, row + i * size, size, 1), (table.sums, i * width + c, width)
+                multiply_block(size, rows, (table.weights, c, width), out, ROWS, False)
+        for i in range(own.shape[0]):
+            for c in range(count):
+                own[i, c] = table.output_factor * item(table.sums, i * width + c)
+        summed += apply_loss(
+            loss, own, labels[start : start + TILE], table.cotangent_factor, table.cotangents
+        )
+        for k in range(0, size, lanes):
+            for c in range(0, count, ROWS):
+                slopes, out = (table.cotangents, c, 1, count), (table.pulled, c * size + k, size)
+                multiply_block(own.shape[0], slopes, (matrix, row + k, size), out, count - c, True)
+    return summed
+
+
+@kernel
+def sweep_table(
+    table: Table,
+    first: int,
+    outputs: FloatArray,
+    gradient: FloatArray,
+    add: bool,
+    w: FloatArray,
+    loss: int,
+    labels: FloatArray,
+) -> float:
+    """The summed loss of the samples from `first` on, with their outputs and their gradient."""
+    size, lanes, count = table.matrix.shape[1], line_lanes(w), outputs.shape[1]
+    width = table.weights.size // size
+    for line in range(table.places.size):
+        for c in range(count):
+            place = table.places[line] + c * lanes
+            for lane in range(lanes):
+                table.weights[(line * lanes + lane) * width + c] = item(w, place + lane)
+            before = load_lines(gradient, place, 1)
+            store(table.pulled, c * size + line * lanes, before if add else full_like(before, 0.0))
+    own = labels[first : first + outputs.shape[0]]
+    if count == 1:
+        summed = _one_output(table, first, loss, own, outputs)
+    else:
+        summed = _several_outputs(table, first, loss, own, outputs)
+    for line in range(table.places.size):
+        for c in range(count):
+            pulled = load_lines(table.pulled, c * size + line * lanes, 1)
+            store(gradient, table.places[line] + c * lanes, pulled)
+    return summed

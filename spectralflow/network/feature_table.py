@@ -1,0 +1,119 @@
+"""Training outer weights alone on all the data, with the features computed once."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from spectralflow_kernels.feature_table import TILE, Table, sweep_table
+from spectralflow_kernels.layer import OUTER_GRADIENT, TILE_UNIT
+from spectralflow_kernels.losses import GIVEN
+
+from ..arrays import FloatArray, aligned_zeros, round_up
+from ..losses import Loss
+from ..threads import schedule, spread, together
+from .layer import Layer
+from .network import Network, TableGradient
+from .python_sweep import activate_tile
+from .tiling import Tiling
+
+# Not a share of the free memory, since a resumed run must take the same path to the last bit.
+LARGEST_BYTES = 2**29
+_SECONDS_PER_BYTE = 2e-11
+
+# `fill(w, x, out)` writes the features of the state w at x into [sample, outer parameter, neuron].
+Fill = Callable[..., None]
+
+
+class FeatureTable:
+    """The risk and gradient of a network that is linear in `outer`, and otherwise frozen.
+
+    The `outer` parameters lie in the last layer. The rest are read from the first state given.
+    """
+
+    def __init__(
+        self, network: Network, outer: Sequence[str], scale: float, fill: Fill,
+        x: FloatArray, labels: FloatArray, loss: Loss,
+    ) -> None:  # fmt: skip
+        packing, layout, count = network.packing, network.packing.layouts[-1], network.outputs
+        self._labels, self._loss = labels, loss
+        zeros = partial(aligned_zeros, dtype=packing.dtype)
+        features = zeros(round_up(len(x), TILE_UNIT), len(outer), layout.panels * layout.lanes)
+        self._fill = partial(fill, x=x, out=features[: len(x), :, : layout.neurons])
+        self._is_filled = False
+
+        matrix = features.reshape(len(features), -1)
+        firsts = [layout.places[name].start for name in outer]
+        rows = np.add.outer(firsts, layout.rows * np.arange(layout.panels)).ravel()
+        size, width = matrix.shape[1], round_up(count, layout.lanes) if count > 1 else 1
+        rounds = schedule(len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT)
+        tables = [
+            Table(
+                matrix, packing.spans[-1].start + layout.lanes * rows, zeros(size * width),
+                zeros(size * count), zeros(TILE * width), zeros(TILE * (count + 1)),
+                scale / packing.neurons, scale / len(x),
+            )
+            for _ in rounds[0]
+        ]  # fmt: skip
+        self._outputs, self._gradients = zeros(len(x), count), zeros(len(tables), packing.size)
+        self._rounds = [
+            [
+                partial(sweep_table, table, part.start, self._outputs[part], gradient, index > 0)
+                for table, part, gradient in zip(tables, parts, self._gradients, strict=False)
+            ]
+            for index, parts in enumerate(rounds)
+        ]
+
+    @staticmethod
+    def fits(network: Network, outer: Sequence[str], x: FloatArray) -> bool:
+        layout = network.packing.layouts[-1]
+        floats = round_up(len(x), TILE_UNIT) * len(outer) * layout.panels * layout.lanes
+        return floats * x.itemsize <= LARGEST_BYTES
+
+    def _sweep(self, w: FloatArray, loss: int, labels: FloatArray) -> float:
+        summed = 0.0
+        for tasks in self._rounds:
+            summed += sum(together(*[partial(task, w, loss, labels) for task in tasks]))
+        return summed
+
+    def __call__(self, w: FloatArray) -> tuple[float, FloatArray]:
+        if not self._is_filled:
+            self._fill(w)
+            self._is_filled = True
+        if self._loss.code == GIVEN:  # the first sweep is for the outputs alone
+            self._sweep(w, GIVEN, np.zeros_like(self._outputs))
+            summed, cotangents = self._loss.apply(self._outputs, self._labels)
+            self._sweep(w, GIVEN, np.ascontiguousarray(cotangents))
+        else:
+            summed = self._sweep(w, self._loss.code, self._labels)
+        return summed / len(self._labels), self._gradients
+
+
+def each_tile(
+    layer: Layer, w: FloatArray, x: FloatArray, take: Callable[[slice, FloatArray], None]
+) -> None:
+    """Pass `take` each tile of the samples, and the layer's activations as [sample, neuron]."""
+    layout, seconds = layer.layout, layer.activation.seconds(layer.smoothing > 0)
+    tiling = Tiling(layout, seconds, in_python=False, whole=True)
+    plan = tiling.plan(OUTER_GRADIENT, 0.0)._replace(variance=layer.smoothing**2)
+
+    def task(part: slice) -> None:
+        scratch, stop = tiling.scratch(), min(part.stop, len(x))
+        for start in range(part.start, stop, plan.tile):
+            tile = slice(start, min(start + plan.tile, stop))
+            values = activate_tile(layer.activation, plan, scratch, w[: layout.used], x[tile])
+            take(tile, values.swapaxes(0, 1).reshape(len(x[tile]), -1)[:, : layout.neurons])
+
+    spread(task, len(x), len(x) * tiling.seconds_per_sample, TILE_UNIT)
+
+
+class FrozenLayer(Layer):
+    """A layer in which only `a` is trained."""
+
+    def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
+        if not FeatureTable.fits(self, ["a"], x):
+            return super().gradient_on(x, labels, loss)
+        return FeatureTable(self, ["a"], self.scale, self._fill, x, labels, loss)
+
+    def _fill(self, w: FloatArray, x: FloatArray, out: FloatArray) -> None:
+        each_tile(self, w, x, out[:, 0].__setitem__)
