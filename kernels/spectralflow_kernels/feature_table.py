@@ -31,30 +31,27 @@ class Table(NamedTuple):
 def _one_output(
     table: Table, first: int, loss: int, labels: FloatArray, outputs: FloatArray
 ) -> float:
-    """Pull four rows back from the cache while the next four arrive from memory."""
+    """Four rows at a time, so that they are still in the cache when they are pulled back."""
     matrix, size, lanes = table.matrix, table.matrix.shape[1], line_lanes(table.matrix)
-    zero = full_like(load_lines(matrix, 0, 1), 0.0)
-    c0 = c1 = c2 = c3 = zero
-    summed, last = 0.0, first * size
-    for i in range(0, outputs.shape[0] + 4, 4):
-        row = (first + i) * size if i < outputs.shape[0] else last
-        s0 = s1 = s2 = s3 = zero
+    zero, slopes, summed = full_like(load_lines(matrix, 0, 1), 0.0), table.cotangents, 0.0
+    for i in range(0, outputs.shape[0], 4):
+        row, s0, s1, s2, s3 = (first + i) * size, zero, zero, zero, zero
         for k in range(0, size, lanes):
             a = load_lines(table.weights, k, 1)
             s0 += a * load_lines(matrix, row + k, 1)
             s1 += a * load_lines(matrix, row + size + k, 1)
             s2 += a * load_lines(matrix, row + 2 * size + k, 1)
             s3 += a * load_lines(matrix, row + 3 * size + k, 1)
-            pulled = load_lines(table.pulled, k, 1) + c0 * load_lines(matrix, last + k, 1)
-            pulled += c1 * load_lines(matrix, last + size + k, 1)
-            pulled += c2 * load_lines(matrix, last + 2 * size + k, 1)
-            store(table.pulled, k, pulled + c3 * load_lines(matrix, last + 3 * size + k, 1))
         own, totals = outputs[i : i + 4], (total(s0), total(s1), total(s2), total(s3))
         for j in range(own.shape[0]):
             own[j, 0] = table.output_factor * totals[j]
-        slopes, last = table.cotangents, row
         summed += apply_loss(loss, own, labels[i : i + 4], table.cotangent_factor, slopes)
-        c0, c1, c2, c3 = zero + slopes[0], zero + slopes[1], zero + slopes[2], zero + slopes[3]
+        c0, c1, c2, c3 = slopes[0], slopes[1], slopes[2], slopes[3]
+        for k in range(0, size, lanes):
+            pulled = load_lines(table.pulled, k, 1) + c0 * load_lines(matrix, row + k, 1)
+            pulled += c1 * load_lines(matrix, row + size + k, 1)
+            pulled += c2 * load_lines(matrix, row + 2 * size + k, 1)
+            store(table.pulled, k, pulled + c3 * load_lines(matrix, row + 3 * size + k, 1))
     return summed
 
 
@@ -100,8 +97,11 @@ def sweep_table(
     for line in range(table.places.size):
         for c in range(count):
             place = table.places[line] + c * lanes
-            for lane in range(lanes):
-                table.weights[(line * lanes + lane) * width + c] = item(w, place + lane)
+            if count == 1:
+                store(table.weights, line * lanes, load_lines(w, place, 1))
+            else:
+                for lane in range(lanes):
+                    table.weights[(line * lanes + lane) * width + c] = item(w, place + lane)
             before = load_lines(gradient, place, 1)
             store(table.pulled, c * size + line * lanes, before if add else full_like(before, 0.0))
     own = labels[first : first + outputs.shape[0]]
