@@ -41,7 +41,9 @@ def run(
             sizes.append(sum(values.size for values in ends[0].parameters.values()))
             errors.append([np.sqrt(2 * end.test_risk / np.mean(test.y**2)) for end in ends])
         medians[name] = np.median(errors, axis=1)
-        (line,) = ax.loglog(sizes, medians[name], f"{marker}-", label=f"{name}, median of {seeds} seeds")
+        (line,) = ax.loglog(
+            sizes, medians[name], f"{marker}-", label=f"{name}, median of {seeds} seeds"
+        )
         ax.loglog(sizes, errors, ".", color=line.get_color(), alpha=0.4)
     ratios = medians["ridges"] / medians["products"]
     yield at_most("median relative test error of two products", medians["products"][0], 1e-8)
