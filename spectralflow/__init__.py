@@ -15,6 +15,7 @@ from .kernel_flow import KernelFlow
 from .losses import Loss
 from .methods import Particles, SmoothedParticles, Spectral
 from .network.deep import Autoencoder, Deep, DeepFeatures
+from .network.ground_state import GroundState
 from .network.models import IntegralTransform, Neuron, RandomFeatures, TwoLayer
 from .network.resnet import ResidualFeatures, ResNet
 from .network.teacher import Teacher
@@ -36,6 +37,7 @@ __all__ = [
     "Feature",
     "GaussianFeature",
     "GaussianKernel",
+    "GroundState",
     "IntegralTransform",
     "Interrupted",
     "Kernel",

@@ -147,6 +147,11 @@ class CompiledActivation(Activation):
         compiled.activate(self.kernel(variance is not None), values, variances, slopes)
         return values[: z.size].reshape(z.shape), slopes[: z.size].reshape(z.shape)
 
+    def _differentiated(self, order: int) -> "CompiledActivation":
+        """σ′ or σ″, for the forward pass of a layer of point particles."""
+        kernel = compiled.Derivative(self._plain, order, self._plain.variance)
+        return CompiledActivation(self.name + "′" * order, kernel)
+
     def _settings(self) -> dict[str, Any] | str:
         return self.name
 

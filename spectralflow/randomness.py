@@ -2,7 +2,7 @@
 
 import numpy as np
 
-START, BATCHES, NOISE = range(3)
+START, BATCHES, NOISE, EVALUATION = range(4)
 
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # 2¹²⁸/φ, which spaces the steps' streams evenly
 

@@ -4,7 +4,8 @@ An activation is a NamedTuple, so that kernels are compiled and cached for its t
 
 - `evaluate(z, first, second)`, which gives the value and the derivative;
 - `prepare(variance)`, which turns the variance of ξ into those two constants. Without it,
-  both are the variance.
+  both are the variance;
+- `curvature(z, first, second)`, the second derivative. Without it, that is a central difference.
 """
 
 import math
@@ -33,6 +34,15 @@ def _variance_twice(self: Any, variance: Vector) -> Pair:
     return variance, variance
 
 
+def _slope_difference(self: Any, z: Vector, first: Vector, second: Vector) -> Vector:
+    step = for_precision(z, 2.0**-17, 2.0**-8)
+    above, below = self.evaluate(z + step, first, second), self.evaluate(z - step, first, second)
+    return (above[1] - below[1]) * (0.5 / step)
+
+
+tuple_method("curvature")(
+    lambda self, z, first, second: getattr(self.instance_class, "curvature", _slope_difference)
+)
 tuple_method("evaluate")(lambda self, z, first, second: self.instance_class.evaluate)
 tuple_method("prepare")(
     lambda self, variance: getattr(self.instance_class, "prepare", _variance_twice)
@@ -71,6 +81,9 @@ class SmoothRelu(NamedTuple):
         below, density = normal(z * first)
         return z * below + second * density, below
 
+    def curvature(self, z: Vector, first: Vector, second: Vector) -> Vector:
+        return first * normal(z * first)[1]
+
 
 class Tanh(NamedTuple):
     """Never smoothed."""
@@ -80,6 +93,10 @@ class Tanh(NamedTuple):
     def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
         value = tanh(z)
         return value, 1.0 - value * value
+
+    def curvature(self, z: Vector, first: Vector, second: Vector) -> Vector:
+        value = tanh(z)
+        return 2.0 * value * (value * value - 1.0)
 
 
 @inline
@@ -197,6 +214,23 @@ class Cos(NamedTuple):
     def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
         cosine, sine = cos_sin(z)  # which can leave [−1, 1] once z is too large to have a phase
         return first * _within_one(cosine), second * _within_one(sine)
+
+
+class Derivative(NamedTuple):
+    """σ′ or σ″ of another activation, for a forward pass only: its own slope is given as 0."""
+
+    of: Any
+    order: int
+    variance: float
+
+    def prepare(self, variance: Vector) -> Pair:
+        constants: Pair = self.of.prepare(variance)
+        return constants
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        if self.order == 1:
+            return self.of.evaluate(z, first, second)[1], full_like(z, 0.0)
+        return self.of.curvature(z, first, second), full_like(z, 0.0)
 
 
 class ReluOverlap(NamedTuple):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,11 +15,30 @@ from ..randomness import Draws
 from .network import Network
 from .parameters import in_precision
 
+if TYPE_CHECKING:
+    from .problem import Problem
+
 # From the packed parameters and the step's number to the risk and the rows of its gradient.
 Gradient = Callable[[FloatArray, int], tuple[float, FloatArray]]
 Batch = tuple[FloatArray, FloatArray]
 
 STREAM_BATCH = 100
+
+
+class Walkers(ABC):
+    """Samples that persist from step to step. They ride at the end of a run's flat state."""
+
+    @abstractmethod
+    def start(self, w: FloatArray) -> FloatArray:
+        """The first samples, flat and padded."""
+
+    @abstractmethod
+    def move(self, w: FloatArray, held: FloatArray, step: int) -> None:
+        """Update the samples in place, after a step has led to w."""
+
+    @abstractmethod
+    def gradient(self, w: FloatArray, held: FloatArray) -> tuple[float, FloatArray]:
+        """As a `Gradient`, on these samples."""
 
 
 class Objective(ABC):
@@ -29,12 +48,17 @@ class Objective(ABC):
     scale: float  # the size of the terms that add up to the risk
     x: FloatArray  # typical inputs
     labels: FloatArray  # at those
+    unit = 1.0  # the risk's natural unit, in which Adam measures gradients against its ε
     is_stream = False
+    default_batch = STREAM_BATCH  # of a stream
     keeps_kinks = True  # whether a kink in the activation makes the gradient jump
     state_type: ClassVar[Any] = None  # a subclass of `NetworkState` with members of its own
 
     @abstractmethod
     def risk(self, network: Network, w: FloatArray) -> float: ...
+
+    def admit(self, problem: "Problem", smoothing: float) -> None:  # noqa: B027
+        """Refuse a model or an option that this objective cannot serve."""
 
     def quick_risk(self, network: Network, w: FloatArray) -> float:
         """An estimate that is cheap, and the same function of w at each call."""
@@ -47,7 +71,7 @@ class Objective(ABC):
         """δR/δρ at each neuron of `probes`, whose packed parameters are `at`."""
 
     @abstractmethod
-    def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient: ...
+    def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient | Walkers: ...
 
 
 class SampleObjective(Objective):

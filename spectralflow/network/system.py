@@ -15,14 +15,14 @@ from ..randomness import BATCHES, NOISE, Draws
 from ..system import Stepping, System
 from .initial import InitialLaw
 from .network import Network
-from .objectives import STREAM_BATCH
+from .objectives import Walkers
 from .problem import Problem
 from .proximal import Proximal
 from .state import NetworkState
 
 
 class _Descent(PythonDynamics):
-    """The state is the packed parameters, followed under Adam by its two moments.
+    """The state is the packed parameters, then under Adam its two moments, then any walkers.
 
     A run that need not descend has a `ceiling`. Its energy is then 0 below that, and above it is
     confirmed on fixed samples, since one batch may just hold an outlier.
@@ -41,16 +41,27 @@ class _Descent(PythonDynamics):
         self._gradient = problem.objective.gradient(driven, stepping.batch, Draws(seed, BATCHES))
         self._adam_step = stepping.dt if stepping.stepper == "adam" else None
         self._rates = self._packing.pack(problem.rates)
+        self._walkers_at = self._packing.size * (3 if self._adam_step else 1)
         # Adam would normalise the rates away, so there they scale its result instead.
-        self._first_rates = np.sign(self._rates) if self._adam_step else self._rates
+        unit = problem.objective.unit
+        self._first_rates = np.sign(self._rates) / unit if self._adam_step else self._rates
         self._noise = Draws(seed, NOISE)
         self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
         self._network, self._ceiling, self._step = network, ceiling, 0
 
+    def start(self, w: FloatArray) -> FloatArray:
+        moments = [0 * w, 0 * w] if self._adam_step else []
+        walkers = [self._gradient.start(w)] if isinstance(self._gradient, Walkers) else []
+        return np.concatenate([w, *moments, *walkers]) if moments or walkers else w
+
     def rate(self, y: FloatArray, out: FloatArray) -> float:
         problem, packing = self._problem, self._packing
         w = y[: packing.size]
-        risk, parts = self._gradient(w, self._step)
+        if callable(self._gradient):
+            risk, parts = self._gradient(w, self._step)
+        else:
+            risk, parts = self._gradient.gradient(w, y[self._walkers_at :])
+            out[self._walkers_at :] = 0
         parts = problem.model.complete_gradient(packing, w, parts)
         squares = descent.descend(w, parts, self._first_rates, problem.weight_decay, out)
         if problem.sphere:
@@ -63,14 +74,19 @@ class _Descent(PythonDynamics):
 
     def settle(self, y: FloatArray, steps: float, dt: float) -> None:
         self._step = int(steps)
-        if dt and self._kicks is not None:
-            kicks = self._noise.at(self._step).standard_normal(y.size, y.dtype)
+        if not dt:
+            return
+        w = y[: self._packing.size]
+        if self._kicks is not None:
+            kicks = self._noise.at(self._step).standard_normal(w.size, w.dtype)
             kicks *= self._kicks
             if self._problem.sphere:
-                self._packing.remove_radial(y, kicks)
-            y += math.sqrt(dt) * kicks
-        if dt and self._problem.sphere:
-            self._packing.normalise(y)
+                self._packing.remove_radial(w, kicks)
+            w += math.sqrt(dt) * kicks
+        if self._problem.sphere:
+            self._packing.normalise(w)
+        if not callable(self._gradient):
+            self._gradient.move(w, y[self._walkers_at :], self._step)
 
 
 class NetworkSystem(System):
@@ -81,14 +97,16 @@ class NetworkSystem(System):
             raise ValueError('Adam has no Langevin form; use stepper="euler" with diffusion')
         self._problem, self._stepping = problem, stepping
         self._smoothing = method.smoothing if isinstance(method, SmoothedParticles) else 0.0
+        for objective in filter(None, (problem.objective, problem.test)):
+            objective.admit(problem, self._smoothing)
         parameters, neurons = law.draw(method)
         network = problem.network(neurons, stepping.dtype, self._smoothing)
         self._packing = network.packing
         w = self._packing.pack(parameters)
         network.verify(w, problem.objective.x)
         self._ceiling = self._divergence_ceiling(network, w)
-        self.dynamics = _Descent(problem, network, stepping, method.seed, self._ceiling)
-        self.start = np.concatenate([w, 0 * w, 0 * w]) if stepping.stepper == "adam" else w
+        self.dynamics = dynamics = _Descent(problem, network, stepping, method.seed, self._ceiling)
+        self.start = dynamics.start(w)
 
         meets_kinks = problem.objective.keeps_kinks and problem.trains_inner and not self._smoothing
         kinked = meets_kinks and problem.model.has_kink
@@ -139,8 +157,8 @@ class NetworkSystem(System):
         return Slack(share * scale, of_first=share)
 
     def describe(self) -> dict[str, Any]:
-        stepping = self._stepping
-        batch = stepping.batch or (STREAM_BATCH if self._problem.objective.is_stream else None)
+        stepping, objective = self._stepping, self._problem.objective
+        batch = stepping.batch or (objective.default_batch if objective.is_stream else None)
         return {
             "particles": self._packing.neurons,
             "dtype": stepping.dtype.name,

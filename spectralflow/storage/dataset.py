@@ -12,7 +12,7 @@ from ..methods import Method
 from ..solution import Solution
 from ..system import Flow, State, Variables
 
-_DIAGNOSTICS = ("risk", "test_risk", "energy")
+_DIAGNOSTICS = ("risk", "risk_error", "test_risk", "energy")
 
 
 def variables(solution: Solution) -> Variables:
