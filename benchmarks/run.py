@@ -6,6 +6,7 @@ import circle
 import estimators
 import files
 import filtering
+import ground_states
 import kuramoto
 import network_variants
 import networks
@@ -20,6 +21,7 @@ if __name__ == "__main__":
         kuramoto,
         networks,
         network_variants,
+        ground_states,
         files,
         filtering,
         sweeps,

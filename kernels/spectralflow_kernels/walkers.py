@@ -1,22 +1,38 @@
-"""Metropolis walkers on |φ|² = q·exp(2f), where q is a mixture of axis-aligned Gaussians."""
+"""Metropolis walkers on |φ|² = q·exp(2f), where q is a mixture of Gaussians.
+
+A mixture of just one is the standard normal, for which no matrices are needed.
+"""
 
 import math
+from typing import NamedTuple
 
 from .jit import Array, FloatArray, inline, kernel
 
-# A mixture is one array, [Gaussian, row, axis], with these rows. The last holds two numbers for
-# each Gaussian: its weight, and the logarithm of its height.
-MEAN, WIDTH, PRECISION, SIZES = range(4)
+
+class Mixture(NamedTuple):
+    """Each array has a row for each Gaussian. The last two are work arrays."""
+
+    weights: Array
+    log_heights: Array
+    means: Array
+    factors: Array  # z = mean + normals @ factor
+    whiteners: Array  # the factors' inverses
+    places: Array  # a point's normals
+    shares: Array  # of q at that point
 
 
 @inline
-def _share_out(mixture: Array, z: FloatArray, i: int, shares: Array) -> None:
-    """Write each Gaussian's share of q at point i."""
-    highest, summed = -math.inf, 0.0
+def _locate(mixture: Mixture, z: FloatArray, i: int) -> None:
+    """Fill in the places and shares of point i."""
+    shares, highest, summed = mixture.shares, -math.inf, 0.0
     for k in range(len(shares)):
-        shares[k] = mixture[k, SIZES, 1]
-        for j in range(z.shape[1]):
-            shares[k] -= 0.5 * mixture[k, PRECISION, j] * (z[i, j] - mixture[k, MEAN, j]) ** 2
+        shares[k] = mixture.log_heights[k]
+        for column in range(z.shape[1]):
+            place = 0.0
+            for j in range(z.shape[1]):
+                place += (z[i, j] - mixture.means[k, j]) * mixture.whiteners[k, j, column]
+            mixture.places[k, column] = place
+            shares[k] -= 0.5 * place * place
         highest = shares[k] if shares[k] > highest else highest
     for k in range(len(shares)):
         shares[k] = math.exp(shares[k] - highest)
@@ -35,26 +51,30 @@ def _pick(weights: Array, uniform: float) -> int:
 
 
 @kernel
-def propose(
-    mixture: Array, z: FloatArray, normals: FloatArray, uniforms: Array, shares: Array
-) -> None:
+def propose(mixture: Mixture, z: FloatArray, normals: FloatArray, uniforms: Array) -> None:
     """Replace `normals` by Crank-Nicolson proposals from z, which are reversible under q.
 
     Each keeps a random part of its place within its own Gaussian, and lands in any of them. So
     there is no step to tune, and barriers are no obstacle.
     """
-    source = target = 0
-    for i in range(z.shape[0]):
-        if len(shares) > 1:
-            _share_out(mixture, z, i, shares)
-            source = _pick(shares, uniforms[1, i])
-            target = _pick(mixture[:, SIZES, 0], uniforms[2, i])
+    count, dim = z.shape
+    for i in range(count):
         fresh = 1.5 * uniforms[0, i] if uniforms[0, i] < 2 / 3 else 1.0
         kept = math.sqrt(1.0 - fresh * fresh)
-        for j in range(z.shape[1]):
-            place = (z[i, j] - mixture[source, MEAN, j]) * mixture[source, PRECISION, j]
-            place = kept * mixture[source, WIDTH, j] * place + fresh * normals[i, j]
-            normals[i, j] = mixture[target, MEAN, j] + mixture[target, WIDTH, j] * place
+        if len(mixture.weights) == 1:
+            for j in range(dim):
+                normals[i, j] = kept * z[i, j] + fresh * normals[i, j]
+            continue
+        _locate(mixture, z, i)
+        place = mixture.places[_pick(mixture.shares, uniforms[1, i])]
+        target = _pick(mixture.weights, uniforms[2, i])
+        for j in range(dim):
+            place[j] = kept * place[j] + fresh * normals[i, j]
+        for j in range(dim):
+            landing = mixture.means[target, j]
+            for row in range(dim):
+                landing += place[row] * mixture.factors[target, row, j]
+            normals[i, j] = landing
 
 
 @kernel
@@ -68,14 +88,28 @@ def accept(z: FloatArray, proposed: FloatArray, f: FloatArray, exponentials: Arr
             z[i, j] = proposed[i, j] if moves else z[i, j]
 
 
+@inline
+def _log_derivatives(mixture: Mixture, j: int) -> tuple[float, float]:
+    """The first two of log q along axis j, at the point last located."""
+    first = second = 0.0
+    for k in range(len(mixture.shares)):
+        pull = precision = 0.0
+        for column in range(mixture.places.shape[1]):
+            entry = mixture.whiteners[k, j, column]
+            pull -= entry * mixture.places[k, column]
+            precision += entry * entry
+        first += mixture.shares[k] * pull
+        second += mixture.shares[k] * (pull * pull - precision)
+    return first, second - first * first
+
+
 @kernel
 def add_kinetic(
-    mixture: Array,
+    mixture: Mixture,
     metric: Array,
     z: FloatArray,
     slopes: FloatArray,
     laplacians: FloatArray,
-    shares: Array,
     energies: Array,
     balances: Array,
 ) -> None:
@@ -83,19 +117,15 @@ def add_kinetic(
 
     `balances` gets Δf + 2∇f·∇log φ, whose mean under |φ|² is 0 by parts.
     """
-    shares[0] = 1.0
+    is_mixed = len(mixture.weights) > 1
     for i in range(z.shape[0]):
-        if len(shares) > 1:
-            _share_out(mixture, z, i, shares)
+        if is_mixed:
+            _locate(mixture, z, i)
         kinetic = balance = 0.0 + laplacians[i]
         for j in range(z.shape[1]):
-            first = second = 0.0  # ∂q/q and ∂²q/q
-            for k in range(len(shares)):
-                pull = (mixture[k, MEAN, j] - z[i, j]) * mixture[k, PRECISION, j]
-                first += shares[k] * pull
-                second += shares[k] * (pull * pull - mixture[k, PRECISION, j])
+            first, second = _log_derivatives(mixture, j) if is_mixed else (0.0 - z[i, j], -1.0)
             whole = slopes[i, j] + 0.5 * first
-            kinetic += metric[j] * (0.5 * (second - first * first) + whole * whole)
+            kinetic += metric[j] * (0.5 * second + whole * whole)
             balance += metric[j] * 2.0 * slopes[i, j] * whole
         energies[i] -= kinetic
         balances[i] = balance

@@ -66,7 +66,7 @@ class GroundState(Objective, Storable):
         else:
             middle = np.zeros(self.inputs) if self._centre is None else self._centre
             landscape.require_confining(given := Gaussian(middle, np.eye(self.inputs), self._width))
-            self._envelope = Envelope.of([given], np.ones(1))
+            self._envelope = Envelope.single(given)
 
     def _keep(
         self,
@@ -143,7 +143,7 @@ class GroundState(Objective, Storable):
     ) -> FloatArray:
         wave = self._wave(network)
         z = wave.sample(w, evaluation_draws(w), self.evaluation_size)
-        return network.responses(w, z, _cotangents(wave, w, z), probes, at)
+        return network.responses(w, wave.images(z), _cotangents(wave, w, z), probes, at)
 
     def gradient(self, network: Network, batch: int | None, draws: Draws) -> Walkers:
         count = whole_number("batch", batch or self.default_batch, at_least=2)
@@ -171,7 +171,7 @@ class _Ensemble(Walkers):
     def gradient(self, w: FloatArray, held: FloatArray) -> tuple[float, FloatArray]:
         z, network = held[: self._size].reshape(self._shape), self._wave.network
         cotangents = _cotangents(self._wave, w, z)
-        f, parts = network.outputs_and_pullback(w, z, cotangents)
+        f, parts = network.outputs_and_pullback(w, self._wave.images(z), cotangents)
         return _roughness(cotangents, f, self._scale), parts
 
 
@@ -180,13 +180,13 @@ def _cotangents(wave: Wave, w: FloatArray, z: FloatArray) -> FloatArray:
     energies, count = wave.local_energies(w, z)[0], len(z)
     energies -= energies.sum() / count
     energies *= 2 * count / (count - 1)
-    return energies.astype(w.dtype, copy=False)[:, None]
+    return wave.spread(energies.astype(w.dtype, copy=False))
 
 
 def _roughness(cotangents: FloatArray, f: FloatArray, scale: float) -> float:
     """The spread of the local energy, and that of f, whose cliffs may fall between the points."""
     relative, f = cotangents / (2 * scale), f - f[0]
-    return scale * math.sqrt((np.vdot(relative, relative) + np.vdot(f, f)) / len(f))
+    return scale * math.sqrt(np.vdot(relative, relative) / len(relative) + np.vdot(f, f) / len(f))
 
 
 def _per_axis(name: str, given: ArrayLike | None, dim: int) -> Array | None:

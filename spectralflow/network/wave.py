@@ -41,18 +41,33 @@ class Wave:
         self._metric = c / envelope.spreads**2
         self._to_points = envelope.spreads[:, None] * envelope.axes
         self._derivatives = input_derivatives(network, self._metric)
-        self._shares = np.empty(len(envelope.weights))
+        self._mixture = envelope.mixture()
+        self._symmetries = envelope.symmetries.astype(network.packing.dtype)
+        self._copies = len(self._symmetries)
+
+    def images(self, z: FloatArray) -> FloatArray:
+        """The points under each symmetry in turn. f is the network's mean over them."""
+        return z if self._copies == 1 else (z @ self._symmetries).reshape(-1, z.shape[1])
+
+    def spread(self, cotangents: FloatArray) -> FloatArray:
+        """From a value for each point to a row for each image."""
+        return (cotangents if self._copies == 1 else np.tile(cotangents, self._copies))[:, None]
+
+    def _mean(self, values: FloatArray) -> FloatArray:
+        return values.ravel() if self._copies == 1 else values.reshape(self._copies, -1).mean(0)
+
+    def exponent(self, w: FloatArray, z: FloatArray) -> FloatArray:
+        return self._mean(self.network.forward(w, self.images(z)))
 
     def move(self, w: FloatArray, z: FloatArray, rng: np.random.Generator, moves: int) -> FloatArray:
         """Take Metropolis steps in place, and return f at the new places."""
-        count, mixture = len(z), self._envelope.mixture
+        count, choices = len(z), 3 if len(self._mixture.weights) > 1 else 1
         proposed, f = np.empty_like(z), np.empty(2 * count, z.dtype)
-        f[:count] = self.network.forward(w, z).ravel()
+        f[:count] = self.exponent(w, z)
         for _ in range(moves):
             rng.standard_normal(dtype=z.dtype, out=proposed)
-            uniforms = rng.random((3 if len(mixture) > 1 else 1, count))
-            kernels.propose(mixture, z, proposed, uniforms, self._shares)
-            f[count:] = self.network.forward(w, proposed).ravel()
+            kernels.propose(self._mixture, z, proposed, rng.random((choices, count)))
+            f[count:] = self.exponent(w, proposed)
             kernels.accept(z, proposed, f, rng.standard_exponential(count))
         return f[:count]
 
@@ -87,10 +102,12 @@ class Wave:
         x = np.dot(z, self._to_points)
         x += self._envelope.centre
         energies, balances = self._potential(drop_column_axis(x)), np.empty(len(z))
+        slopes, laplacians = self._derivatives(w, self.images(z))
+        if self._copies > 1:
+            slopes = (slopes.reshape(-1, *z.shape) @ self._symmetries.swapaxes(1, 2)).mean(axis=0)
         kernels.add_kinetic(
-            self._envelope.mixture, self._metric, z, *self._derivatives(w, z), self._shares,
-            energies, balances,
-        )  # fmt: skip
+            self._mixture, self._metric, z, slopes, self._mean(laplacians), energies, balances
+        )
         return energies, balances
 
     def estimate(self, w: FloatArray, size: int) -> Estimate:
@@ -113,7 +130,7 @@ class Wave:
         rng = evaluation_draws(w)
         own = self.sample(w, rng, size)
         plain = self._envelope.draw(rng, size).astype(w.dtype)
-        at_own, at_plain = (2 * self.network.forward(w, z).ravel() for z in (own, plain))
+        at_own, at_plain = (2 * self.exponent(w, z) for z in (own, plain))
         log_norm = float(at_own.mean() + at_plain.mean()) / 2
         for _ in range(30):
             above = np.logaddexp.reduce(-np.logaddexp(0, log_norm - at_plain))

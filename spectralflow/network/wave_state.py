@@ -61,7 +61,7 @@ class WaveState(NetworkState):
         """φ(x), which is positive, with ∫φ² = 1 up to sampling error."""
         (z, is_single), (wave, w) = self._standard("x", x), self._wave()
         logs = (self._objective._envelope.log_density(z) - self._log_norm) / 2
-        values = np.exp(logs + wave.network.forward(w, z).ravel())
+        values = np.exp(logs + wave.exponent(w, z))
         return values[0] if is_single else values
 
     def local_energy(self, x: ArrayLike) -> Any:
@@ -79,7 +79,7 @@ class WaveState(NetworkState):
         return drop_column_axis(self._objective._envelope.frame.points(z))
 
     def tangent_kernel(self, x: ArrayLike, other: ArrayLike | None = None) -> FloatArray:
-        """Θ(x, x′) of f, which is log φ apart from the envelope and a constant."""
+        """Θ(x, x′) of the network in the exponent."""
         right = None if other is None else self._standard("other", other)[0]
         return super().tangent_kernel(self._standard("x", x)[0], right)
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..checks import UserFunction, drop_column_axis
 from .envelope import Envelope, Gaussian
+from .symmetry import symmetry_group
 
 _MOST_WELLS = 16
 _MOST_STEPS = 300
@@ -45,8 +46,14 @@ class Landscape:
         # A Gaussian misjudges a well's energy by some hundredths of its kinetic energy.
         excess = np.array([well.energy - wells[0].energy for well in wells])
         weights = np.exp(-excess / (0.05 * best.kinetic(self._c).sum()))
-        weights = weights[weights > 0.01]
-        return Envelope.of([well.gaussian for well in wells[: len(weights)]], weights / sum(weights))
+        kept = [well.gaussian for well in wells[: np.sum(weights > 0.01)]]
+        group = symmetry_group(self._values, kept, self._nodes)
+        distinct: dict[int, float] = {}  # a well for each orbit, with the orbit's weight
+        for i, well in enumerate(kept):
+            images = [member(well.centre) for member in group]
+            same = next((k for k in distinct if any(map(kept[k].holds, images))), i)
+            distinct[same] = distinct.get(same, 0.0) + weights[i]
+        return Envelope.of([kept[k] for k in distinct], np.array([*distinct.values()]), group)
 
     def require_confining(self, around: Gaussian) -> None:
         """The potential must be defined near the Gaussian, and still be rising far from it."""
@@ -147,7 +154,7 @@ class Landscape:
 
 
 def _is_new(point: Array, wells: list[_Well]) -> bool:
-    return all(np.linalg.norm(well.gaussian.standard(point)) > 0.5 for well in wells)
+    return not any(well.gaussian.holds(point) for well in wells)
 
 
 def _moved(gaussian: Gaussian, shift: Array, stretch: Array) -> Gaussian:
