@@ -147,13 +147,15 @@ class CompiledActivation(Activation):
         compiled.activate(self.kernel(variance is not None), values, variances, slopes)
         return values[: z.size].reshape(z.shape), slopes[: z.size].reshape(z.shape)
 
-    def _differentiated(self, order: int) -> "CompiledActivation":
-        """σ′ or σ″, for the forward pass of a layer of point particles."""
-        kernel = compiled.Derivative(self._plain, order, self._plain.variance)
-        return CompiledActivation(self.name + "′" * order, kernel)
-
     def _settings(self) -> dict[str, Any] | str:
         return self.name
+
+    def __eq__(self, other: object) -> bool:
+        """So that an unpickled flow still matches its file."""
+        return isinstance(other, CompiledActivation) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     def __repr__(self) -> str:
         return repr(self.name)

@@ -216,23 +216,6 @@ class Cos(NamedTuple):
         return first * _within_one(cosine), second * _within_one(sine)
 
 
-class Derivative(NamedTuple):
-    """σ′ or σ″ of another activation, for a forward pass only: its own slope is given as 0."""
-
-    of: Any
-    order: int
-    variance: float
-
-    def prepare(self, variance: Vector) -> Pair:
-        constants: Pair = self.of.prepare(variance)
-        return constants
-
-    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
-        if self.order == 1:
-            return self.of.evaluate(z, first, second)[1], full_like(z, 0.0)
-        return self.of.curvature(z, first, second), full_like(z, 0.0)
-
-
 class ReluOverlap(NamedTuple):
     """E relu(u·x)·relu(v·x) for standard normal x and unit vectors with u·v = z."""
 

@@ -132,22 +132,12 @@ def add_kinetic(
 
 
 @kernel
-def derivative_weights(
-    w: FloatArray, metric: Array, rows: int, lanes: int, first: FloatArray, second: FloatArray
-) -> None:
-    """From a layer with one output, the weights of the layers that give its ∇ and Δ.
-
-    They share its b and bias. Their outer weights are aₖ·bₖ and aₖ·Σⱼ metricⱼ·bₖⱼ².
-    """
-    dim, inner = len(metric), (rows - 1) * lanes
-    for panel in range(w.size // (rows * lanes)):
-        own, wide = panel * rows * lanes, panel * (inner + dim * lanes)
-        for i in range(inner):
-            first[wide + i] = second[own + i] = w[own + i]
-        for lane in range(lanes):
-            a, square = w[own + inner + lane], 0.0
-            for j in range(dim):
-                b = w[own + j * lanes + lane]
-                first[wide + inner + j * lanes + lane] = a * b
-                square += metric[j] * b * b
-            second[own + inner + lane] = a * square
+def centre_twice(energies: Array, out: FloatArray) -> float:
+    """Write 2·(E − Ē), times n/(n − 1) since Ē comes from the same n. Returns E's variance."""
+    count, mean, squares = len(energies), 0.0, 0.0
+    for energy in energies:
+        mean += energy / count
+    for i in range(count):
+        squares += (energies[i] - mean) ** 2
+        out[i] = 2 * count / (count - 1) * (energies[i] - mean)
+    return squares / count

@@ -1,56 +1,78 @@
-"""A network's gradient and Laplacian in its inputs."""
-
-from collections.abc import Callable
-from functools import partial
+"""A network's value, gradient and Laplacian as functions of its inputs."""
 
 import numpy as np
 
-from spectralflow_kernels.walkers import derivative_weights
+from spectralflow_kernels import jets
+from spectralflow_kernels.product import ROWS
 
 from ..activations import CompiledActivation
-from ..arrays import Array, FloatArray
+from ..arrays import Array, FloatArray, aligned_zeros
+from ..threads import SHORTEST_TASK, spread
 from .layer import Layer
-from .layout import Layout
 from .network import Network
 
-# From the packed parameters and n inputs to ∇f, (n, d), and Σⱼ metricⱼ·∂ⱼ²f, (n,).
-Derivatives = Callable[[FloatArray, FloatArray], tuple[FloatArray, FloatArray]]
+
+class Derivatives:
+    """By central differences, for any smooth network with one output and inputs of order 1."""
+
+    def __init__(self, network: Network, metric: Array) -> None:
+        self._network, self._metric = network, metric
+
+    @staticmethod
+    def of(network: Network, metric: Array) -> "Derivatives":
+        if (
+            isinstance(network, Layer)
+            and isinstance(network.activation, CompiledActivation)
+            and not (network.smoothing or network.bare)
+        ):
+            return _LayerDerivatives(network, metric)
+        return Derivatives(network, metric)
+
+    def values(self, w: FloatArray, x: FloatArray) -> FloatArray:
+        return self._network.forward(w, x).ravel()
+
+    def slopes_and_laplacians(self, w: FloatArray, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """∇f, (n, d), and Σⱼ metricⱼ·∂ⱼ²f, (n,)."""
+        step = 2.0**-12 if w.dtype == np.float64 else 2.0**-6  # balances truncation and rounding
+        middle = self.values(w, x)
+        slopes, laplacians = np.empty_like(x), np.zeros_like(middle)
+        for j, shift in enumerate(step * np.eye(x.shape[1], dtype=x.dtype)):
+            above, below = self.values(w, np.concatenate([x + shift, x - shift])).reshape(2, -1)
+            slopes[:, j] = (above - below) / (2 * step)
+            laplacians += float(self._metric[j] / step**2) * ((above - middle) + (below - middle))
+        return slopes, laplacians
 
 
-def input_derivatives(network: Network, metric: Array) -> Derivatives:
-    """For a smooth network with one output, whose inputs are of order 1."""
-    if (
-        isinstance(network, Layer)
-        and isinstance(network.activation, CompiledActivation)
-        and not (network.smoothing or network.bare)
-    ):
-        return _by_layers(network, network.activation, metric)
-    return partial(_by_differences, network, metric)
+class _LayerDerivatives(Derivatives):
+    """Exactly, as sums over the neurons with σ′ and σ″."""
 
+    def __init__(self, layer: Layer, metric: Array) -> None:
+        super().__init__(layer, metric)
+        self._layout = layout = layer.layout
+        self._kernel, self._factor = layer.activation.kernel(False), layer.scale / layout.neurons
+        shape = layout.panels * layout.lanes + ROWS, len(metric) + 3
+        self._neurons = np.zeros(shape, layout.dtype)
+        self._work = aligned_zeros(2 * layout.lanes * sum(shape), dtype=layout.dtype)
+        self._seconds = layout.neurons * (4e-10 + 3e-11 * len(metric))  # for each sample
 
-def _by_layers(layer: Layer, activation: CompiledActivation, metric: Array) -> Derivatives:
-    """∇f is a layer with σ′, and Δf one with σ″."""
-    layout = layer.layout
-    wide = Layout(layout.shapes | {"a": (len(metric),)}, layout.neurons, layout.dtype)
-    slope = Layer(activation._differentiated(1), wide, scale=layer.scale)
-    laplacian = Layer(activation._differentiated(2), layout, scale=layer.scale)
-    first, second = wide.pack({}), layout.pack({})
+    def values(self, w: FloatArray, x: FloatArray) -> FloatArray:
+        return self._sums(w, x, x[:0])
 
-    def derivatives(w: FloatArray, x: FloatArray) -> tuple[FloatArray, FloatArray]:
-        derivative_weights(w[: layout.used], metric, layout.rows, layout.lanes, first, second)
-        return slope.forward(first, x), laplacian.forward(second, x).ravel()
+    def slopes_and_laplacians(self, w: FloatArray, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        slopes = np.empty_like(x)
+        return slopes, self._sums(w, x, slopes)
 
-    return derivatives
+    def _sums(self, w: FloatArray, x: FloatArray, slopes: FloatArray) -> FloatArray:
+        layout, sums = self._layout, np.empty(len(x), x.dtype)
+        jets.list_neurons(w[: layout.used], layout.rows, self._metric, self._factor, self._neurons)
+        shared = self._kernel, self._neurons, layout.neurons
 
+        def task(part: slice) -> None:
+            work = aligned_zeros(self._work.size, dtype=x.dtype) if part.start else self._work
+            jets.jets(*shared, x[part], work, sums[part], slopes[part])
 
-def _by_differences(
-    network: Network, metric: Array, w: FloatArray, x: FloatArray
-) -> tuple[FloatArray, FloatArray]:
-    step = 2.0**-12 if w.dtype == np.float64 else 2.0**-6  # balances truncation and rounding
-    middle = network.forward(w, x).ravel()
-    slopes, laplacians = np.empty_like(x), np.zeros_like(middle)
-    for j, shift in enumerate(step * np.eye(len(metric), dtype=x.dtype)):
-        above, below = network.forward(w, np.concatenate([x + shift, x - shift])).reshape(2, -1)
-        slopes[:, j] = (above - below) / (2 * step)
-        laplacians += float(metric[j] / step**2) * ((above - middle) + (below - middle))
-    return slopes, laplacians
+        if (seconds := len(x) * self._seconds) < 2 * SHORTEST_TASK:
+            jets.jets(*shared, x, self._work, sums, slopes)
+        else:
+            spread(task, len(x), seconds)
+        return sums

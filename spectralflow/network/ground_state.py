@@ -136,14 +136,14 @@ class GroundState(Objective, Storable):
         """How far φ is from an eigenfunction, since the energy has no natural zero."""
         wave, z = self._wave(network), self.x.astype(w.dtype)
         f = wave.move(w, z, Draws(0, EVALUATION).at(1), 4)
-        return _roughness(_cotangents(wave, w, z), f, self.scale)
+        return _roughness(wave.cotangents(w, z)[1], f, self.scale)
 
     def first_variation(
         self, network: Network, w: FloatArray, probes: Network, at: FloatArray
     ) -> FloatArray:
         wave = self._wave(network)
         z = wave.sample(w, evaluation_draws(w), self.evaluation_size)
-        return network.responses(w, wave.images(z), _cotangents(wave, w, z), probes, at)
+        return network.responses(w, wave.images(z), wave.cotangents(w, z)[0], probes, at)
 
     def gradient(self, network: Network, batch: int | None, draws: Draws) -> Walkers:
         count = whole_number("batch", batch or self.default_batch, at_least=2)
@@ -170,23 +170,15 @@ class _Ensemble(Walkers):
 
     def gradient(self, w: FloatArray, held: FloatArray) -> tuple[float, FloatArray]:
         z, network = held[: self._size].reshape(self._shape), self._wave.network
-        cotangents = _cotangents(self._wave, w, z)
+        cotangents, spread = self._wave.cotangents(w, z)
         f, parts = network.outputs_and_pullback(w, self._wave.images(z), cotangents)
-        return _roughness(cotangents, f, self._scale), parts
+        return _roughness(spread, f, self._scale), parts
 
 
-def _cotangents(wave: Wave, w: FloatArray, z: FloatArray) -> FloatArray:
-    """2·(E_loc − Ē), times n/(n − 1) since Ē comes from the same points."""
-    energies, count = wave.local_energies(w, z)[0], len(z)
-    energies -= energies.sum() / count
-    energies *= 2 * count / (count - 1)
-    return wave.spread(energies.astype(w.dtype, copy=False))
-
-
-def _roughness(cotangents: FloatArray, f: FloatArray, scale: float) -> float:
+def _roughness(spread: float, f: FloatArray, scale: float) -> float:
     """The spread of the local energy, and that of f, whose cliffs may fall between the points."""
-    relative, f = cotangents / (2 * scale), f - f[0]
-    return scale * math.sqrt(np.vdot(relative, relative) / len(relative) + np.vdot(f, f) / len(f))
+    f = f - f[0]
+    return spread + scale * math.sqrt(np.vdot(f, f) / len(f))
 
 
 def _per_axis(name: str, given: ArrayLike | None, dim: int) -> Array | None:

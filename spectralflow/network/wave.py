@@ -12,7 +12,7 @@ from spectralflow_kernels import walkers as kernels
 from ..arrays import Array, FloatArray
 from ..checks import UserFunction, drop_column_axis
 from ..randomness import EVALUATION, Draws
-from .derivatives import input_derivatives
+from .derivatives import Derivatives
 from .envelope import Envelope
 from .network import Network
 
@@ -40,7 +40,7 @@ class Wave:
         self.network, self._envelope, self._potential = network, envelope, potential
         self._metric = c / envelope.spreads**2
         self._to_points = envelope.spreads[:, None] * envelope.axes
-        self._derivatives = input_derivatives(network, self._metric)
+        self._derivatives = Derivatives.of(network, self._metric)
         self._mixture = envelope.mixture()
         self._symmetries = envelope.symmetries.astype(network.packing.dtype)
         self._copies = len(self._symmetries)
@@ -49,17 +49,15 @@ class Wave:
         """The points under each symmetry in turn. f is the network's mean over them."""
         return z if self._copies == 1 else (z @ self._symmetries).reshape(-1, z.shape[1])
 
-    def spread(self, cotangents: FloatArray) -> FloatArray:
-        """From a value for each point to a row for each image."""
-        return (cotangents if self._copies == 1 else np.tile(cotangents, self._copies))[:, None]
-
     def _mean(self, values: FloatArray) -> FloatArray:
         return values.ravel() if self._copies == 1 else values.reshape(self._copies, -1).mean(0)
 
     def exponent(self, w: FloatArray, z: FloatArray) -> FloatArray:
-        return self._mean(self.network.forward(w, self.images(z)))
+        return self._mean(self._derivatives.values(w, self.images(z)))
 
-    def move(self, w: FloatArray, z: FloatArray, rng: np.random.Generator, moves: int) -> FloatArray:
+    def move(
+        self, w: FloatArray, z: FloatArray, rng: np.random.Generator, moves: int
+    ) -> FloatArray:
         """Take Metropolis steps in place, and return f at the new places."""
         count, choices = len(z), 3 if len(self._mixture.weights) > 1 else 1
         proposed, f = np.empty_like(z), np.empty(2 * count, z.dtype)
@@ -99,16 +97,23 @@ class Wave:
 
     def local_energies(self, w: FloatArray, z: FloatArray) -> tuple[Array, Array]:
         """Hφ/φ, and a term whose mean is 0 if the points resolve |φ|²."""
-        x = np.dot(z, self._to_points)
+        x = z * self._to_points if z.shape[1] == 1 else np.dot(z, self._to_points)
         x += self._envelope.centre
         energies, balances = self._potential(drop_column_axis(x)), np.empty(len(z))
-        slopes, laplacians = self._derivatives(w, self.images(z))
+        slopes, laplacians = self._derivatives.slopes_and_laplacians(w, self.images(z))
         if self._copies > 1:
             slopes = (slopes.reshape(-1, *z.shape) @ self._symmetries.swapaxes(1, 2)).mean(axis=0)
         kernels.add_kinetic(
             self._mixture, self._metric, z, slopes, self._mean(laplacians), energies, balances
         )
         return energies, balances
+
+    def cotangents(self, w: FloatArray, z: FloatArray) -> tuple[FloatArray, float]:
+        """The energy's derivative in the network at each image, and the local energy's spread."""
+        own = np.empty(len(z), w.dtype)
+        variance = kernels.centre_twice(self.local_energies(w, z)[0], own)
+        tiled = own if self._copies == 1 else np.tile(own, self._copies)
+        return tiled[:, None], math.sqrt(variance)
 
     def estimate(self, w: FloatArray, size: int) -> Estimate:
         """The error comes from the scatter of independent chains, so it includes their memory."""
@@ -142,8 +147,8 @@ class Wave:
 def _warn_unresolved() -> None:
     warnings.warn(
         "sampling cannot resolve this wave function, which is too sharp or too far from its "
-        "envelope, so its samples and energy are unreliable. Use a smaller dt, a smoother activation, or "
-        "another centre and width.",
+        "envelope, so its samples and energy are unreliable. Use a smaller dt, a smoother "
+        "activation, or another centre and width.",
         RuntimeWarning,
         stacklevel=2,
     )
