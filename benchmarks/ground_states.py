@@ -73,6 +73,7 @@ def _row(d: int, m: int, n: int, steps: int) -> Row:
 def ground_states() -> Iterator[Row]:
     yield _row(1, 32, 512, 2000)
     yield _row(10, 64, 512, 1000)
+    yield _row(10, 256, 1024, 300)
     yield _row(10, 512, 4096, 100)
 
 

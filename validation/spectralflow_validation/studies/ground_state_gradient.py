@@ -11,10 +11,10 @@ from ..check import Check, at_most
 from .ground_state_sampling import energy_by_quadrature, tilted_wells
 
 M, DT, STEPS = 6, 1e-7, 20
-SMALL = {"batch": 20_000, "limit": 0.03}
+SMALL = {"batch": 150_000, "limit": 0.03}
 
 
-def run(ax: Axes, *, batch: int = 400_000, limit: float = 0.007) -> Iterator[Check]:
+def run(ax: Axes, *, batch: int = 2_000_000, limit: float = 0.007) -> Iterator[Check]:
     start = dict(zip(("a", "b", "bias"), np.random.default_rng(0).normal(size=(3, M)), strict=True))
     objective = sf.GroundState(tilted_wells, 1, c=0.5, evaluation_size=1000)
     flow = sf.NetworkFlow(sf.TwoLayer("tanh"), objective, initial=start)

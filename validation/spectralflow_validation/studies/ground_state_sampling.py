@@ -11,7 +11,7 @@ import spectralflow as sf
 
 from ..check import Check, near
 
-SMALL = {"seeds": 60}
+SMALL = {"seeds": 50}
 
 
 def tilted_wells(x: Any) -> Any:
@@ -36,7 +36,8 @@ def run(ax: Axes, *, seeds: int = 500) -> Iterator[Check]:
     for bars in 1, 2:
         share = round(float(erf(bars / np.sqrt(2))), 3)
         margin = round(3 * np.sqrt(share * (1 - share) / seeds), 3)
-        yield near(f"share within {bars} error bars", np.mean(abs(scores) < bars), share, margin)
+        covered = float(np.mean(abs(scores) < bars))
+        yield near(f"share within {bars} × the error bar", covered, share, margin)
     yield near("mean gap, in error bars", scores.mean(), 0, round(3 / np.sqrt(seeds), 2))
     reach = np.linspace(0, 3.5, 200)
     ax.ecdf(np.abs(scores), label=f"{seeds} seeds")

@@ -10,7 +10,7 @@ import spectralflow as sf
 from ..check import Check, at_least, at_most
 
 QUARTIC = 1.0603620904841829
-SMALL = {"t_end": 30, "saves": 3, "limits": (0.003, 0.01), "evaluation_size": 2**16}
+SMALL = {"t_end": 50, "saves": 3, "limits": (0.003, 0.01), "evaluation_size": 2**16}
 
 
 def run(
@@ -27,7 +27,7 @@ def run(
         lambda x: np.sum(x * x, axis=1) / 2, 10, c=0.5, width=1, evaluation_size=evaluation_size
     )
     cases = ("quartic, d = 1", quartic, QUARTIC, "o-"), ("harmonic, d = 10", harmonic, 5.0, "s-")
-    times = np.append(0, np.geomspace(0.2, t_end, saves - 1))
+    times = np.append(0, np.geomspace(0.3, t_end, saves - 1))
     for (name, objective, exact, style), limit in zip(cases, limits, strict=True):
         flow = sf.NetworkFlow(sf.TwoLayer("tanh"), objective)
         solution = sf.solve(flow, sf.Particles(64), t_end, dt=0.01, stepper="adam", save_at=times)
@@ -36,7 +36,7 @@ def run(
         yield at_most(f"{name}: at the end, plus two error bars", gaps[-1] + 2 * errors[-1], limit)
         drawn = ax.errorbar(times, gaps, errors, fmt=style, markersize=4, label=name)
         ax.axhline(limit, color=drawn.lines[0].get_color(), linestyle=":")
-    ax.set_xscale("symlog", linthresh=0.2, linscale=0.3)
+    ax.set_xscale("symlog", linthresh=1, linscale=0.5)
     ax.set(xlabel="time $t$", ylabel="$|E/E_0 - 1|$ (dotted: required)", yscale="log")
-    ax.set(xlim=(-0.02, 1.3 * t_end), ylim=(1e-5, 1))
+    ax.set(xlim=(-0.1, 1.3 * t_end), ylim=(1e-5, 1))
     ax.legend()
