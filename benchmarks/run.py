@@ -7,6 +7,7 @@ import deep
 import estimators
 import files
 import filtering
+import ground_states
 import kuramoto
 import network_variants
 import networks
@@ -22,6 +23,7 @@ if __name__ == "__main__":
         networks,
         network_variants,
         deep,
+        ground_states,
         files,
         filtering,
         sweeps,

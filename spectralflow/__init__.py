@@ -10,6 +10,7 @@ from .data import Data, Samples, Stream
 from .domains import Euclidean, Torus
 from .errors import Interrupted, SolveError
 from .features import Feature, GaussianFeature, RidgeFeature
+from .ground.objective import GroundState
 from .interactions import EnergyKernel, GaussianKernel, Kernel
 from .kernel_flow import KernelFlow
 from .losses import Loss
@@ -39,6 +40,7 @@ __all__ = [
     "FourierFeatures",
     "GaussianFeature",
     "GaussianKernel",
+    "GroundState",
     "IntegralTransform",
     "Interrupted",
     "Kernel",
