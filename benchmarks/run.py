@@ -3,6 +3,7 @@
 import sys
 
 import circle
+import closed_form
 import estimators
 import files
 import filtering
@@ -20,6 +21,7 @@ if __name__ == "__main__":
         kuramoto,
         networks,
         network_variants,
+        closed_form,
         files,
         filtering,
         sweeps,

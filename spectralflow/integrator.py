@@ -156,6 +156,8 @@ class Integrator:
 
         With `land` the final one is at `until` itself. None goes past step number `last_step`.
         """
+        if self.stepping.stepper == "exact":  # the system reads any time from its start
+            return
         mark = self._mark or cursor
         while cursor.steps < last_step:
             system = self.system(cursor)

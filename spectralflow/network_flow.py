@@ -10,6 +10,8 @@ from .checks import number
 from .data import Data, Stream
 from .losses import LOSSES
 from .methods import Method, Particles
+from .network.circle import law_on_circle
+from .network.exact import ExactSystem
 from .network.initial import Initial, InitialLaw
 from .network.models import Model
 from .network.objectives import Objective, SampleObjective
@@ -77,11 +79,11 @@ class NetworkFlow(Flow):
         return self._problem.objective.is_stream or self._problem.diffusion > 0
 
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
+        problem, law = self._problem, self._law
         if not isinstance(method, Particles):
-            raise ValueError(
-                "Spectral cannot hold a network; use Particles(m) or SmoothedParticles"
-            )
-        return NetworkSystem(self._problem, self._law, method, stepping)
+            law, method = law_on_circle(problem, law, method, stepping), Particles()
+        kind = ExactSystem if stepping.stepper == "exact" else NetworkSystem
+        return kind(problem, law, method, stepping)
 
     def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:
         problem, times = self._problem, arrays["t"].tolist()

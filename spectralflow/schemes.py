@@ -61,4 +61,5 @@ SCHEMES = {
 # fmt: on
 SCHEMES["adam"] = SCHEMES["euler"]  # on a state that includes the moments
 SCHEMES["proximal"] = SCHEMES["euler"]  # along the chord to the proximal point
-FOR_NETWORKS = ["adam", "proximal"]
+SCHEMES["exact"] = SCHEMES["euler"]  # which only evaluates the start: no step is ever taken
+FOR_NETWORKS = ["adam", "proximal", "exact"]

@@ -56,7 +56,8 @@ def solve(
         dt: A fixed step. Without it the steps are chosen by error control.
         stepper: "rk4", "euler", "tsit5", for `Spectral` "etdrk4", or for networks "adam", whose
             learning rate is `dt`. "auto" is "euler" with noise or batches, "etdrk4" with stiff
-            diffusion, and otherwise "rk4" with `dt` and "tsit5" without.
+            diffusion, and otherwise "rk4" with `dt` and "tsit5" without. "exact" is the closed form
+            of random features under the squared loss, for which every time costs the same.
         save_at: Increasing times to save, which never change the trajectory. By default 0 and
             41 log-spaced times from t_end/10⁴ to `t_end`; down to 5 if they would pass 64 MB.
         batch: The samples in each step's mini-batch. By default all, or 100 from a `Stream`.
@@ -220,9 +221,12 @@ def _stepping(
         raise ValueError('stepper="etdrk4" is for Spectral; particles have no stiff linear part')
     if stepper not in SCHEMES:
         raise ValueError(f"stepper must be one of {['auto', *SCHEMES]}, not {stepper!r}")
-    if dt is None and is_random:
+    if stepper == "exact":
+        if dt is not None:
+            raise ValueError('stepper="exact" takes no steps; leave dt out')
+    elif dt is None and is_random:
         raise ValueError("error control means nothing with noise or batches; give a dt")
-    if dt is None and not SCHEMES[stepper].error_weights.size:
+    elif dt is None and not SCHEMES[stepper].error_weights.size:
         raise ValueError(f"stepper={stepper!r} has no error control; give it a dt")
     if (precision := np.dtype(dtype)) not in _TOLERANCES:
         raise ValueError(f"dtype must be float64 or float32, not {precision}")

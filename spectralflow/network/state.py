@@ -12,6 +12,7 @@ from ..arrays import FloatArray
 from ..checks import require_memory
 from ..system import State, Variables
 from ..threads import spread
+from . import norms
 from .layout import Parameters
 from .models import evaluate
 from .network import Network
@@ -103,6 +104,16 @@ class NetworkState(State):
             for name in problem.trained
         )
         return self.risk + problem.weight_decay / 2 * squares / self._packing.neurons
+
+    @property
+    def rkhs_norm(self) -> float:
+        """scale·(meanₖ ‖aₖ‖²)^½, which bounds the norm of f in the RKHS of its own neurons."""
+        return norms.rkhs_norm(self._problem, self.parameters)
+
+    @property
+    def barron_norm(self) -> float:
+        """scale·meanₖ ‖aₖ‖·(‖bₖ‖₁ + |biasₖ| + 1), with no 1 for ReLU: a bound on that of f."""
+        return norms.barron_norm(self._problem, self.parameters, self._smoothing)
 
     def function(self, x: ArrayLike) -> Any:
         """f(x), with shape (n,) or (n, outputs). A classifier's outputs are logits."""

@@ -42,7 +42,7 @@ def _changed_behaviour(solution: Solution) -> Iterator[str]:
         return not np.linalg.norm(np.ravel(np.subtract(stored, fresh))) <= tolerance * scale
 
     if len(solution):
-        ends = solution[0], solution[-1]
+        ends = list(solution)[:: max(1, len(solution) - 1)]  # which may be one state
         stored = [vars(state).pop("risk") for state in ends]
         if differs(stored, [state.risk for state in ends], stored):
             yield "risk"

@@ -208,6 +208,13 @@ class TorusState(State):
         return math.sqrt(self._domain.volume * spectra.mean_product(modes, modes))
 
     @property
+    def rkhs_norm(self) -> float:
+        """‖a‖ in L²(π), for f = ∫a·φ dπ with π uniform. It bounds the RKHS norm of f."""
+        if self._problem.feature is None:
+            raise Undefined("rkhs_norm needs a feature, such as GaussianFeature(h); see l2_norm")
+        return math.sqrt(self._domain.volume) * self.l2_norm
+
+    @property
     def relative_entropy(self) -> float:
         """∫ρ·log(ρ/ρ*) dw, the paper's (128); with no target, against the uniform density."""
         problem, dim = self._problem, self._domain.dim

@@ -1,0 +1,117 @@
+"""The flow in closed form, when f is linear in what is trained and the loss is squared."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array, FloatArray
+from ..checks import require_memory
+from ..errors import SolveError
+from ..losses import LOSSES
+from ..methods import Particles
+from ..singular import Decomposition
+from ..system import Stepping
+from .feature_matrix import feature_matrix
+from .initial import InitialLaw
+from .objectives import SampleObjective
+from .problem import Problem
+from .state import NetworkState
+from .system import NetworkSystem
+
+_GREATEST_ROUNDING = 1e-6  # in f, as a share of the labels and of the first f
+
+
+class _LinearFlow:
+    """du/dt = −Aᵀ(Au − b) − decay·u, with a column of u and of b for each output."""
+
+    def __init__(self, matrix: Array, target: Array, start: Array, decay: float) -> None:
+        sides = np.hstack([target, matrix @ start])
+        self._start, self._decay, self._size = start, decay, float(np.linalg.norm(sides))
+        self._svd = Decomposition(matrix, sides)
+        self._target, self._first = np.hsplit(self._svd.projected, 2)
+
+    def at(self, t: float) -> Array:
+        values, kept = self._svd.values[:, None], math.exp(-self._decay * t)
+        gained = _relaxed(values**2 + self._decay, t) * self._target
+        change = values * (gained - kept * _relaxed(values**2, t) * self._first)
+        rounding = np.finfo(float).eps * values[0, 0] * np.linalg.norm(change)
+        if not rounding <= _GREATEST_ROUNDING * self._size:
+            raise SolveError(
+                f"By t = {t:g} the weights are so large that rounding spoils f: the features are "
+                "nearly dependent. Stop earlier, or give a weight_decay."
+            )
+        return kept * self._start + self._svd.expand(change)
+
+
+def _relaxed(rates: Array, t: float) -> Array:
+    """(1 − exp(−rate·t))/rate. A rate of 0 belongs to a direction that does not move."""
+    with np.errstate(over="ignore"):
+        return np.asarray(-np.expm1(-rates * t) / np.where(rates > 0, rates, 1.0))
+
+
+class ExactSystem(NetworkSystem):
+    """Its state stays at the start, from which `read` goes to any time at once."""
+
+    def __init__(
+        self, problem: Problem, law: InitialLaw, method: Particles, stepping: Stepping
+    ) -> None:
+        _require_closed_form(problem, stepping)
+        super().__init__(problem, law, method, stepping)
+        n, columns = len(problem.objective.x), len(problem.trained) * self._packing.neurons
+        require_memory(
+            f'stepper="exact" on {n:,} samples of {columns:,} features',
+            n * columns + 7 * min(n, columns) ** 2,
+            "Use fewer of either, or another stepper.",
+        )
+        self._first = self._packing.unpack(self.start)
+        rates = [problem.rates[name] for name in problem.trained]
+        self._roots = np.repeat(np.sqrt(rates), self._packing.neurons)[:, None]
+
+    @cached_property
+    def _flow(self) -> _LinearFlow:
+        """In the unknowns u = weights/√rate, which all have the rate 1."""
+        problem, m = self._problem, self._packing.neurons
+        x, names = problem.objective.x, problem.trained
+        network = problem.network(m, self.start.dtype, self._smoothing)
+        matrix = feature_matrix(network, self.start, x, names)
+        matrix *= self._roots.T / math.sqrt(len(x) * m)
+        target = problem.objective.labels
+        if set(problem.model.outer) - set(names):
+            rest = self._packing.pack(self._first | dict.fromkeys(names, 0.0))
+            target = target - network.forward(rest, x)
+        target = target * math.sqrt(m / len(x))
+        decays = problem.weight_decay * self._roots[:, 0] ** 2
+        if np.ptp(decays):  # what they do not have in common acts as further samples
+            matrix = np.vstack([matrix, np.diag(np.sqrt(decays - decays.min()))])
+            target = np.pad(target, [(0, len(decays)), (0, 0)])
+        start = np.concatenate([self._first[name].reshape(m, -1) for name in names]) / self._roots
+        return _LinearFlow(matrix, target, start, float(decays.min()))
+
+    def read(self, t: float, y: FloatArray) -> NetworkState:
+        names, parameters = self._problem.trained, self._first
+        if t and names:
+            weights = (self._flow.at(t) * self._roots).reshape(
+                len(names), *parameters[names[0]].shape
+            )
+            parameters = parameters | dict(zip(names, weights, strict=True))
+        return NetworkState._of(t, self._problem, self._packing, parameters, self._smoothing)
+
+
+def _require_closed_form(problem: Problem, stepping: Stepping) -> None:
+    objective, outer = problem.objective, problem.model.outer
+    inner = [name for name in problem.trained if name not in outer]
+    if inner:
+        reason = f"f must be linear in what is trained, but {problem.model!r} trains {inner}"
+        reason += "; use RandomFeatures, or give those a rate of 0" if outer else ""
+    elif type(objective) is not SampleObjective or objective.is_stream:
+        reason = "the objective must be sf.Data(x, y)"
+    elif objective.loss is not LOSSES["squared"]:
+        reason = f"the loss must be squared, not {objective.loss!r}"
+    elif problem.diffusion or stepping.batch:
+        reason = "there can be no diffusion and no batch"
+    elif stepping.dtype != np.float64:
+        reason = "dtype must be float64, since the large weights of long runs cancel in f"
+    else:
+        return
+    raise ValueError(f'for stepper="exact", {reason}')
