@@ -14,6 +14,8 @@ import spectralflow as sf
 from networks import problem
 from timing import Row, fastest, race
 
+jax.config.update("jax_enable_x64", True)
+
 TIMES = np.append(0, np.logspace(0, 12, 41))
 SIZES = [(100, 100), (1000, 100), (100, 1000), (1000, 1000), (8000, 1000), (1000, 8000)]
 

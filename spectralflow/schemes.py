@@ -61,5 +61,5 @@ SCHEMES = {
 # fmt: on
 SCHEMES["adam"] = SCHEMES["euler"]  # on a state that includes the moments
 SCHEMES["proximal"] = SCHEMES["euler"]  # along the chord to the proximal point
-SCHEMES["exact"] = SCHEMES["euler"]  # which only evaluates the start: no step is ever taken
+SCHEMES["exact"] = SCHEMES["euler"]  # unused, since a closed form takes no steps
 FOR_NETWORKS = ["adam", "proximal", "exact"]

@@ -7,6 +7,19 @@ from .arrays import Array
 _BLOCK = 64  # reflections that LAPACK applies as one matrix product
 
 
+def product(left: Array, right: Array) -> Array:
+    """left·right in column order, by SciPy's BLAS.
+
+    NumPy has a BLAS of its own, whose threads go on spinning after a product, and made the
+    factorisation that followed thirty times slower.
+    """
+    from scipy.linalg.blas import dgemm
+
+    flips = left.flags.c_contiguous, right.flags.c_contiguous  # so that neither is copied
+    left, right = left.T if flips[0] else left, right.T if flips[1] else right
+    return np.asarray(dgemm(1.0, left, right, trans_a=flips[0], trans_b=flips[1]))
+
+
 class Decomposition:
     """matrix = U·diag(values)·Vᵀ, with `projected` = Uᵀ·sides. The matrix is overwritten.
 
@@ -30,13 +43,13 @@ class Decomposition:
                 matrix, self._reflections = triangle.T, reflections
         left, values, self._right = svd(matrix, False, overwrite_a=True, check_finite=False)
         noise = max(rows, columns) * np.finfo(float).eps * values[0]
-        self.values, self.projected = np.where(values > noise, values, 0.0), left.T @ sides
+        self.values, self.projected = np.where(values > noise, values, 0.0), product(left.T, sides)
 
     def expand(self, coefficients: Array) -> Array:
         """V·coefficients."""
         from scipy.linalg import lapack
 
-        short: Array = self._right.T @ coefficients
+        short = product(self._right.T, coefficients)
         if self._reflections is None:
             return short
         padded = np.zeros((self._columns, short.shape[1]), order="F")

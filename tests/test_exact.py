@@ -71,7 +71,7 @@ def test_it_equals_the_matrix_exponential_and_ends_at_least_squares(n, m):
 
 
 def test_rates_twelve_orders_apart_are_each_right():
-    """The features are a rotated diagonal matrix. Forming their Gram matrix would lose 12 digits."""
+    """The features are a rotated diagonal matrix. Their Gram matrix would lose 12 digits."""
     rng, sizes, t = np.random.default_rng(0), np.logspace(0, -6, 8), 1e13
     left, right = np.linalg.qr(rng.normal(size=(2, 8, 8)))[0]
     linear = sf.RandomFeatures(sf.Activation(lambda z: z, np.ones_like), bias=False)
@@ -86,6 +86,12 @@ def test_repeated_samples_and_dead_neurons_stay_finite():
     np.testing.assert_allclose(last.function([1, 2]), [1, 5])
     dead = sf.NetworkFlow(sf.RandomFeatures("relu"), data(), initial={"b": 0, "bias": -1})
     assert exact(dead, sf.Particles(4))[-1].rkhs_norm == 0
+
+
+def test_features_that_are_not_finite_fail():
+    flow = sf.NetworkFlow(sf.RandomFeatures(sf.Activation(np.exp, np.exp)), sf.Data([1e5], [1]))
+    with pytest.raises(sf.SolveError, match="not finite"):
+        exact(flow, sf.Particles(9))
 
 
 def test_a_time_that_rounding_spoils_fails_with_the_good_part():

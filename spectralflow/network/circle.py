@@ -11,13 +11,14 @@ import numpy as np
 from ..arrays import Array
 from ..checks import require_memory
 from ..methods import Spectral
+from ..singular import product
 from ..system import Stepping
 from .feature_matrix import feature_matrix
 from .initial import InitialLaw
 from .models import TwoLayer
 from .problem import Problem
 
-_AUTOMATIC = [2**power for power in range(6, 18)]
+_AUTOMATIC = [2**power for power in range(6, 20)]
 _PROBES = 16  # of the inputs, and as many of the test inputs
 _GREATEST_ERROR = 1e-2
 
@@ -34,12 +35,14 @@ def law_on_circle(
     count = method.modes or 0
     require_memory(f"{count:,} modes", 8 * _PROBES * count, "Use fewer.")
     tolerance = _GREATEST_ERROR if count else stepping.rtol
+    # Doubling at least quarters the error, so the finer grid has at most a third of the change.
+    allowed = tolerance if count else 3 * tolerance
     counts = [count, 2 * count] if count else _AUTOMATIC
     probes = _probes(problem)
     coarse = _kernel(problem, counts[0], probes)
     for finer in counts[1:]:
         fine = _kernel(problem, finer, probes)
-        if np.abs(fine - coarse).max() <= tolerance * np.abs(fine).max():
+        if np.abs(fine - coarse).max() <= allowed * np.abs(fine).max():
             return InitialLaw(problem, {"a": outer, "b": _directions(count or finer)}, False)
         coarse = fine
     remedy = "Give more, or use Spectral()." if count else "Give a larger rtol, or modes."
@@ -88,4 +91,4 @@ def _probes(problem: Problem) -> Array:
 def _kernel(problem: Problem, count: int, x: Array) -> Array:
     network = problem.network(count, np.dtype(np.float64), 0.0)
     features = feature_matrix(network, network.packing.pack({"b": _directions(count)}), x, ["a"])
-    return np.asarray(features @ features.T / count)
+    return product(features, features.T) / count

@@ -2,22 +2,24 @@
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+
+from spectralflow_kernels.runge_kutta import PythonDynamics, Slack
 
 from ..arrays import Array, FloatArray
 from ..checks import require_memory
 from ..errors import SolveError
 from ..losses import LOSSES
 from ..methods import Particles
-from ..singular import Decomposition
-from ..system import Stepping
+from ..singular import Decomposition, product
+from ..system import Stepping, System
 from .feature_matrix import feature_matrix
 from .initial import InitialLaw
 from .objectives import SampleObjective
 from .problem import Problem
 from .state import NetworkState
-from .system import NetworkSystem
 
 _GREATEST_ROUNDING = 1e-6  # in f, as a share of the labels and of the first f
 
@@ -26,17 +28,20 @@ class _LinearFlow:
     """du/dt = −Aᵀ(Au − b) − decay·u, with a column of u and of b for each output."""
 
     def __init__(self, matrix: Array, target: Array, start: Array, decay: float) -> None:
-        sides = np.hstack([target, matrix @ start])
-        self._start, self._decay, self._size = start, decay, float(np.linalg.norm(sides))
+        sides = np.hstack([target, product(matrix, start)])
+        self._start, self._decay, self._size = start, decay, _norm(sides)
         self._svd = Decomposition(matrix, sides)
-        self._target, self._first = np.hsplit(self._svd.projected, 2)
+        values = self._svd.values[:, None]
+        self._target, self._first = np.hsplit(values * self._svd.projected, 2)
+        self._rates = np.where(values > 0, values**2, 1.0)  # any will do where nothing moves
+        self._rounding = float(np.finfo(float).eps * values[0, 0])
 
     def at(self, t: float) -> Array:
-        values, kept = self._svd.values[:, None], math.exp(-self._decay * t)
-        gained = _relaxed(values**2 + self._decay, t) * self._target
-        change = values * (gained - kept * _relaxed(values**2, t) * self._first)
-        rounding = np.finfo(float).eps * values[0, 0] * np.linalg.norm(change)
-        if not rounding <= _GREATEST_ROUNDING * self._size:
+        kept, rates = math.exp(-self._decay * t), self._rates
+        with np.errstate(over="ignore"):
+            change = _relaxed(rates + self._decay, t) * self._target
+            change -= kept * _relaxed(rates, t) * self._first
+        if not self._rounding * _norm(change) <= _GREATEST_ROUNDING * self._size:
             raise SolveError(
                 f"By t = {t:g} the weights are so large that rounding spoils f: the features are "
                 "nearly dependent. Stop earlier, or give a weight_decay."
@@ -45,36 +50,53 @@ class _LinearFlow:
 
 
 def _relaxed(rates: Array, t: float) -> Array:
-    """(1 − exp(−rate·t))/rate. A rate of 0 belongs to a direction that does not move."""
-    with np.errstate(over="ignore"):
-        return np.asarray(-np.expm1(-rates * t) / np.where(rates > 0, rates, 1.0))
+    """The integral of exp(−rate·s) from 0 to t."""
+    return -np.expm1(-t * rates) / rates
 
 
-class ExactSystem(NetworkSystem):
+def _norm(values: Array) -> float:
+    """Without NumPy's BLAS, for the reason that `product` gives."""
+    return math.sqrt(np.square(values).sum())
+
+
+class _AtRest(PythonDynamics):
+    def rate(self, y: Array, out: Array) -> float:
+        out[:] = 0.0
+        return 0.0
+
+
+class ExactSystem(System):
     """Its state stays at the start, from which `read` goes to any time at once."""
 
     def __init__(
         self, problem: Problem, law: InitialLaw, method: Particles, stepping: Stepping
     ) -> None:
         _require_closed_form(problem, stepping)
-        super().__init__(problem, law, method, stepping)
-        n, columns = len(problem.objective.x), len(problem.trained) * self._packing.neurons
+        parameters, m = law.draw(method)
+        n, columns = len(problem.objective.x), len(problem.trained) * m
         require_memory(
             f'stepper="exact" on {n:,} samples of {columns:,} features',
             n * columns + 7 * min(n, columns) ** 2,
             "Use fewer of either, or another stepper.",
         )
+        self._problem, self._smoothing = problem, getattr(method, "smoothing", 0.0)
+        self._network = problem.network(m, stepping.dtype, self._smoothing)
+        self._packing = self._network.packing
+        self.dynamics, self.start = _AtRest(), self._packing.pack(parameters)
         self._first = self._packing.unpack(self.start)
         rates = [problem.rates[name] for name in problem.trained]
-        self._roots = np.repeat(np.sqrt(rates), self._packing.neurons)[:, None]
+        self._roots = np.repeat(np.sqrt(rates), m)[:, None]
 
     @cached_property
     def _flow(self) -> _LinearFlow:
         """In the unknowns u = weights/√rate, which all have the rate 1."""
         problem, m = self._problem, self._packing.neurons
-        x, names = problem.objective.x, problem.trained
-        network = problem.network(m, self.start.dtype, self._smoothing)
+        x, names, network = problem.objective.x, problem.trained, self._network
         matrix = feature_matrix(network, self.start, x, names)
+        if not np.isfinite(matrix).all():
+            raise SolveError(
+                f"The features of {problem.model!r} are not finite on the data. Rescale the inputs."
+            )
         matrix *= self._roots.T / math.sqrt(len(x) * m)
         target = problem.objective.labels
         if set(problem.model.outer) - set(names):
@@ -96,6 +118,12 @@ class ExactSystem(NetworkSystem):
             )
             parameters = parameters | dict(zip(names, weights, strict=True))
         return NetworkState._of(t, self._problem, self._packing, parameters, self._smoothing)
+
+    def energy_slack(self, stepping: Stepping) -> Slack:
+        return Slack(0.0)
+
+    def describe(self) -> dict[str, Any]:
+        return {"particles": self._packing.neurons}
 
 
 def _require_closed_form(problem: Problem, stepping: Stepping) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Array
+from ..singular import product
 from ..threads import spread
 from .layer import Layer
 from .network import Network
@@ -15,13 +16,12 @@ _ENTRIES_AT_ONCE = 2**15  # which stay in the cache between the product and the 
 def feature_matrix(network: Network, w: Array, x: Array, names: Sequence[str]) -> Array:
     """Φ, whose columns are the neurons of each name in turn: f(x) = Φ·weights/m + the rest.
 
-    All outputs have the same features. The longer axis is the contiguous one, as LAPACK wants it.
+    All outputs have the same features.
     """
     packing, m = network.packing, network.packing.neurons
-    matrix = np.empty((len(x), len(names) * m), order="F" if len(x) > len(names) * m else "C")
-    if type(network) is Layer:
-        _fill_from_layer(network, w, x, matrix)
-        return matrix
+    if isinstance(network, Layer):
+        return _of_layer(network, w, x)
+    matrix = np.empty((len(x), len(names) * m))
     first_output, share = np.eye(1, network.outputs), np.empty((m, network.outputs))
     for i, row in enumerate(matrix):
         gradient = network.pullback(w, x[i : i + 1], first_output).sum(axis=0)
@@ -30,17 +30,16 @@ def feature_matrix(network: Network, w: Array, x: Array, names: Sequence[str]) -
     return matrix
 
 
-def _fill_from_layer(layer: Layer, w: Array, x: Array, matrix: Array) -> None:
+def _of_layer(layer: Layer, w: Array, x: Array) -> Array:
+    """The longer axis is the contiguous one, which saves LAPACK a copy."""
     inner = layer.layout.matrix(w, "b")
     if "bias" in layer.layout.shapes:
         inner = np.column_stack([inner, layer.layout.matrix(w, "bias")])
         x = np.column_stack([x, np.ones(len(x))])
     variances = layer.smoothing**2 * np.einsum("ij,ij->i", x, x)[:, None]
-    np.matmul(x, inner.T, out=matrix)
-    lines = matrix
-    if not matrix.flags.c_contiguous:
-        lines, variances = matrix.T, variances.T
-    variances = np.broadcast_to(variances, lines.shape)
+    is_tall = len(x) >= len(inner)
+    lines = (product(x, inner.T) if is_tall else product(inner, x.T)).T
+    variances = np.broadcast_to(variances.T if is_tall else variances, lines.shape)
     step = 1 + _ENTRIES_AT_ONCE // lines.shape[1]
 
     def activate(part: slice) -> None:
@@ -51,5 +50,6 @@ def _fill_from_layer(layer: Layer, w: Array, x: Array, matrix: Array) -> None:
             )
             np.multiply(values, layer.scale, out=lines[block])
 
-    seconds = matrix.size * layer.activation.seconds(layer.smoothing > 0)
+    seconds = lines.size * layer.activation.seconds(layer.smoothing > 0)
     spread(activate, len(lines), seconds, unit=step)
+    return lines.T if is_tall else lines

@@ -48,7 +48,7 @@ class NetworkState(State):
 
     @property
     def _w(self) -> FloatArray:
-        """The packed parameters. A loaded state is packed only if it is used."""
+        """The packed parameters. A loaded or exact state is packed only if it is used."""
         if isinstance(held := self._held, dict):
             held = self._held = self._packing.pack(held)
         return held
@@ -80,7 +80,9 @@ class NetworkState(State):
     @property
     def parameters(self) -> Parameters:
         """A dict of arrays with one row for each neuron."""
-        return self._packing.unpack(self._w)
+        if isinstance(held := self._held, dict):
+            return {name: values.copy() for name, values in held.items()}
+        return self._packing.unpack(held)
 
     @cached_property
     def risk(self) -> float:
