@@ -3,6 +3,7 @@
 On the continuous clock each ‖a‖² of section 6.1 is a mean over the neurons.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -44,7 +45,7 @@ def run(ax: Axes) -> Iterator[Check]:
     target = flow.state({"a": coefficient(b), "b": b})
     yield at_most("m = ∞: risk of a*", target.risk, 1e-18)
     yield at_most("m = ∞: greatest rise of J", _greatest_rise(limit, target), 1e-8)
-    sharp = TARGET_NORM**2 / (4 * np.e * t)
+    sharp = TARGET_NORM**2 / (4 * math.e * t)
     ratio = limit.risk[1:] / sharp
     yield at_most("m = ∞: risk over ‖a*‖²/4et, the sharp (120)", ratio, 1)
     yield at_least("m = ∞: its nearest approach to that bound", ratio.max(), 0.3)
