@@ -1,10 +1,28 @@
 """A singular value decomposition for a few right-hand sides, which forms no long vectors."""
 
+import functools
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
 import numpy as np
 
 from .arrays import Array
 
 _BLOCK = 64  # reflections that LAPACK applies as one matrix product
+_LEAST_SHARED_RANK = 512
+
+
+@functools.cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (which loads the library to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+def threads_for(rank: int) -> AbstractContextManager[Any]:
+    """One BLAS thread for a small rank. Its many short calls crawl when processes share cores."""
+    return nullcontext() if rank >= _LEAST_SHARED_RANK else _blas().limit(limits=1)
 
 
 def product(left: Array, right: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from ..arrays import Array
 from ..checks import require_memory
 from ..methods import Spectral
-from ..singular import product
+from ..singular import product, threads_for
 from ..system import Stepping
 from .feature_matrix import feature_matrix
 from .initial import InitialLaw
@@ -90,5 +90,8 @@ def _probes(problem: Problem) -> Array:
 
 def _kernel(problem: Problem, count: int, x: Array) -> Array:
     network = problem.network(count, np.dtype(np.float64), 0.0)
-    features = feature_matrix(network, network.packing.pack({"b": _directions(count)}), x, ["a"])
-    return product(features, features.T) / count
+    with threads_for(len(x)):
+        features = feature_matrix(
+            network, network.packing.pack({"b": _directions(count)}), x, ["a"]
+        )
+        return product(features, features.T) / count

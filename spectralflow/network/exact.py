@@ -13,7 +13,7 @@ from ..checks import require_memory
 from ..errors import SolveError
 from ..losses import LOSSES
 from ..methods import Particles
-from ..singular import Decomposition, product
+from ..singular import Decomposition, product, threads_for
 from ..system import Stepping, System
 from .feature_matrix import feature_matrix
 from .initial import InitialLaw
@@ -83,6 +83,7 @@ class ExactSystem(System):
         self._network = problem.network(m, stepping.dtype, self._smoothing)
         self._packing = self._network.packing
         self.dynamics, self.start = _AtRest(), self._packing.pack(parameters)
+        self._rank = min(n, columns)
         self._first = self._packing.unpack(self.start)
         rates = [problem.rates[name] for name in problem.trained]
         self._roots = np.repeat(np.sqrt(rates), m)[:, None]
@@ -113,9 +114,9 @@ class ExactSystem(System):
     def read(self, t: float, y: FloatArray) -> NetworkState:
         names, parameters = self._problem.trained, self._first
         if t and names:
-            weights = (self._flow.at(t) * self._roots).reshape(
-                len(names), *parameters[names[0]].shape
-            )
+            with threads_for(self._rank):
+                stacked = self._flow.at(t) * self._roots
+            weights = stacked.reshape(len(names), *parameters[names[0]].shape)
             parameters = parameters | dict(zip(names, weights, strict=True))
         return NetworkState._of(t, self._problem, self._packing, parameters, self._smoothing)
 
