@@ -12,8 +12,8 @@ from .problem import Problem
 
 def rkhs_norm(problem: Problem, parameters: Parameters) -> float:
     model, structure = problem.model, problem.structure
-    layers = sum(part.depth or 1 for part in structure.parts if "a" in part.shapes)
-    if not model.outer or layers > 1:
+    layers = sum("a" in part.shapes for part in structure.parts)
+    if not model.outer or layers > 1 or structure.layers(model.outer[0]):
         raise _undefined("rkhs_norm", "one layer with outer weights", model)
     squares = sum(_rows(parameters[name]) ** 2 for name in model.outer)
     return model.scale * float(np.sqrt(np.sum(squares, axis=1).mean()))
