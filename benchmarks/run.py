@@ -4,6 +4,7 @@ import sys
 
 import circle
 import deep
+import closed_form
 import estimators
 import files
 import filtering
@@ -24,6 +25,7 @@ if __name__ == "__main__":
         network_variants,
         deep,
         ground_states,
+        closed_form,
         files,
         filtering,
         sweeps,
