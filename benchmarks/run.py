@@ -3,8 +3,8 @@
 import sys
 
 import circle
-import deep
 import closed_form
+import deep
 import estimators
 import files
 import filtering

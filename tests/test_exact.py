@@ -253,3 +253,18 @@ def test_the_rkhs_norm_on_a_torus():
     ]:
         with pytest.raises(ValueError, match=message):
             _ = sf.solve(sf.KernelFlow(kernel), method, 0).rkhs_norm
+
+
+@pytest.mark.parametrize("method", [sf.Particles(7), sf.SmoothedParticles(30, smoothing=0.2)])
+@pytest.mark.parametrize("rates", [{}, {"cosine": 0.3}, {"cosine": 0}])
+def test_fourier_features_equal_small_steps(method, rates):
+    options = {"initial": {"cosine": 0.5}, "rates": rates, "weight_decay": 0.05}
+    flow = sf.NetworkFlow(sf.FourierFeatures(scale=2), data(outputs=(2,)), **options)
+    assert_equals_stepping(flow, method)
+
+
+def test_products_and_a_last_layer_equal_small_steps():
+    products = sf.NetworkFlow(sf.ProductFeatures("tanh", "relu", scale=2), data())
+    assert_equals_stepping(products, sf.Particles(9))
+    last = sf.NetworkFlow(sf.DeepFeatures(3, "tanh"), data(), rates={"a1": 0})
+    assert_equals_stepping(last, sf.Particles(9))

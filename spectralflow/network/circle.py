@@ -13,7 +13,6 @@ from ..checks import require_memory
 from ..methods import Spectral
 from ..singular import product, threads_for
 from ..system import Stepping
-from .feature_matrix import feature_matrix
 from .initial import InitialLaw
 from .models import TwoLayer
 from .problem import Problem
@@ -91,7 +90,5 @@ def _probes(problem: Problem) -> Array:
 def _kernel(problem: Problem, count: int, x: Array) -> Array:
     network = problem.network(count, np.dtype(np.float64), 0.0)
     with threads_for(len(x)):
-        features = feature_matrix(
-            network, network.packing.pack({"b": _directions(count)}), x, ["a"]
-        )
+        features = network.features(network.packing.pack({"b": _directions(count)}), x, ["a"])
         return product(features, features.T) / count

@@ -15,7 +15,6 @@ from ..losses import LOSSES
 from ..methods import Particles
 from ..singular import Decomposition, product, threads_for
 from ..system import Stepping, System
-from .feature_matrix import feature_matrix
 from .initial import InitialLaw
 from .objectives import SampleObjective
 from .problem import Problem
@@ -93,7 +92,7 @@ class ExactSystem(System):
         """In the unknowns u = weights/√rate, which all have the rate 1."""
         problem, m = self._problem, self._packing.neurons
         x, names, network = problem.objective.x, problem.trained, self._network
-        matrix = feature_matrix(network, self.start, x, names)
+        matrix = network.features(self.start, x, names)
         if not np.isfinite(matrix).all():
             raise SolveError(
                 f"The features of {problem.model!r} are not finite on the data. Rescale the inputs."

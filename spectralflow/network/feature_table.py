@@ -22,9 +22,6 @@ from .tiling import Tiling
 LARGEST_BYTES = 2**29
 _SECONDS_PER_BYTE = 2e-11
 
-# `fill(w, x, out)` writes the features of the state w at x into [sample, outer parameter, neuron].
-Fill = Callable[..., None]
-
 
 class FeatureTable:
     """The risk and gradient of a network that is linear in `outer`, and otherwise frozen.
@@ -33,14 +30,15 @@ class FeatureTable:
     """
 
     def __init__(
-        self, network: Network, outer: Sequence[str], scale: float, fill: Fill,
-        x: FloatArray, labels: FloatArray, loss: Loss,
-    ) -> None:  # fmt: skip
+        self, network: Network, outer: Sequence[str], x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> None:
         packing, layout, count = network.packing, network.packing.layouts[-1], network.outputs
         self._labels, self._loss = labels, loss
         zeros = partial(aligned_zeros, dtype=packing.dtype)
         features = zeros(round_up(len(x), TILE_UNIT), len(outer), layout.panels * layout.lanes)
-        self._fill = partial(fill, x=x, out=features[: len(x), :, : layout.neurons])
+        self._fill = partial(
+            network.write_features, x=x, names=outer, out=features[: len(x), :, : layout.neurons]
+        )
         self._is_filled = False
 
         matrix = features.reshape(len(features), -1)
@@ -52,7 +50,7 @@ class FeatureTable:
             Table(
                 matrix, packing.spans[-1].start + layout.lanes * rows, zeros(size * width),
                 zeros(size * count), zeros(TILE * width), zeros(TILE * (count + 1)),
-                scale / packing.neurons, scale / len(x), multiply_address(packing.dtype),
+                1 / packing.neurons, 1 / len(x), multiply_address(packing.dtype),
             )
             for _ in rounds[0]
         ]  # fmt: skip
@@ -114,7 +112,12 @@ class FrozenLayer(Layer):
     def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
         if not FeatureTable.fits(self, ["a"], x):
             return super().gradient_on(x, labels, loss)
-        return FeatureTable(self, ["a"], self.scale, self._fill, x, labels, loss)
+        return FeatureTable(self, ["a"], x, labels, loss)
 
-    def _fill(self, w: FloatArray, x: FloatArray, out: FloatArray) -> None:
-        each_tile(self, w, x, out[:, 0].__setitem__)
+    def write_features(
+        self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray
+    ) -> None:
+        def take(tile: slice, values: FloatArray) -> None:
+            np.multiply(values, self.scale, out=out[tile, 0])
+
+        each_tile(self, w, x, take)

@@ -1,7 +1,8 @@
 """A model at a given width and precision, which objectives drive without knowing its form."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,3 +88,27 @@ class Network(ABC):
     def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
         """`gradient` for a run in which the samples and the frozen parameters never change."""
         return lambda w: self.gradient(w, x, labels, loss)
+
+    def write_features(
+        self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray
+    ) -> None:
+        """Φ as [sample, name, neuron], for parameters in which f = Φ·weights/m + the rest.
+
+        All outputs have the same features.
+        """
+        first_output = np.eye(1, self.outputs, dtype=w.dtype)
+        share = np.empty((self.packing.neurons, self.outputs), w.dtype)
+        for i, row in enumerate(out):
+            gradient = self.pullback(w, x[i : i + 1], first_output).sum(axis=0)
+            for own, name in zip(row, names, strict=True):
+                own[:] = self.packing.read(gradient, name, share)[:, 0]
+
+    def features(self, w: FloatArray, x: FloatArray, names: Sequence[str]) -> FloatArray:
+        """Φ as a matrix. Its longer axis is contiguous, which saves LAPACK a copy."""
+        shape = len(names), self.packing.neurons
+        is_tall = len(x) >= math.prod(shape)
+        out = (
+            np.moveaxis(np.empty((*shape, len(x))), 2, 0) if is_tall else np.empty((len(x), *shape))
+        )
+        self.write_features(w, x, names, out)
+        return out.reshape(len(x), -1)

@@ -1,6 +1,6 @@
 """A layer whose neurons each have two halves, run as a `Layer` of twice the width."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -68,15 +68,16 @@ class PairedLayer(Network):
     def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
         if not (self._is_linear and FeatureTable.fits(self, self._outer, x)):
             return super().gradient_on(x, labels, loss)
-        return FeatureTable(self, self._outer, self._scale, self._fill, x, labels, loss)
+        return FeatureTable(self, self._outer, x, labels, loss)
 
-    def _fill(self, w: FloatArray, x: FloatArray, out: FloatArray) -> None:
+    def write_features(
+        self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray
+    ) -> None:
         def take(tile: slice, values: FloatArray) -> None:
-            first, second = values[:, ::2], values[:, 1::2]
-            if len(self._outer) == 1:
-                np.add(first, second, out=out[tile, 0])
-            else:
-                out[tile, 0], out[tile, 1] = first, second
+            halves = values[:, ::2], values[:, 1::2]
+            each = [halves[0] + halves[1]] if len(self._outer) == 1 else halves
+            for index, name in enumerate(names):
+                np.multiply(each[self._outer.index(name)], self._scale, out=out[tile, index])
 
         each_tile(self._layer, self._widen(w), x, take)
 
