@@ -16,9 +16,13 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 from spectralflow_kernels import mailbox
+from spectralflow_kernels.indirect import address_of
 from spectralflow_kernels.simd import BLOCK
+
+from .arrays import aligned_zeros
 
 Result = TypeVar("Result")
 
@@ -27,6 +31,7 @@ SHORTEST_TASK = 3e-5  # seconds; handing over less gains nothing
 LONGEST_TASK = 0.1  # Ctrl-C is only noticed between tasks
 _DEALT_TASK = 4e-3
 _available = ContextVar("threads", default=THREADS)
+_addresses: dict[tuple[Any, int], int] = {}  # of kernels, for each type of arguments
 
 
 def available() -> int:
@@ -48,10 +53,12 @@ class _Helper:
     """A thread that polls for tasks while they keep coming, and sleeps otherwise."""
 
     def __init__(self) -> None:
-        self._mailbox = np.zeros(16, np.int64)
+        self._mailbox = aligned_zeros(mailbox.SIZE, dtype=np.int64)
+        self._floats = self._mailbox.view(np.float64)
         self._bell = threading.Lock()
         self._task: Any = None
         self._outcome: Any = None
+        self._is_packed = False
         mailbox.take(self._mailbox)  # compiles here, so that the helper holds no lock at a fork
         threading.Thread(target=self._serve, name="spectralflow", daemon=True).start()
 
@@ -67,7 +74,13 @@ class _Helper:
     def post(self, task: Callable[[], Any]) -> None:
         if self._mailbox[0] != mailbox.EMPTY:  # left by a call that failed or was interrupted
             self._wait()
-        self._task, self._mailbox[0] = task, mailbox.POSTED
+        self._task, address = task, 0
+        if isinstance(task, functools.partial) and isinstance(task.func, Dispatcher):
+            key = task.func, mailbox.pack(self._mailbox, task.args)
+            if not (address := _addresses.get(key, 0)):
+                address = _addresses[key] = address_of(task.func, *task.args)
+        self._is_packed = bool(address)
+        mailbox.post(self._mailbox, address)
         if self._bell.locked():
             self._bell.release()
 
@@ -79,6 +92,11 @@ class _Helper:
 
     def result(self) -> Any:
         was_done = self._wait()
+        if was_done and self._is_packed:  # after a failure, a second try raises the error here
+            was_done, self._outcome = (
+                not self._mailbox[mailbox.FAILED],
+                self._floats.item(mailbox.RESULT),
+            )
         outcome = self._outcome if was_done else self._task()
         self._task = self._outcome = None
         if isinstance(outcome, Exception):
@@ -93,7 +111,11 @@ def _team(process: int) -> "tuple[threading.Lock, list[_Helper]]":
 
 
 def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[Result]:
-    """Run the first task in this thread, and the others beside it if the helpers are free."""
+    """Run the first task in this thread, and the others beside it if the helpers are free.
+
+    A `partial` of a kernel is handed over fastest. It must have positional arguments only, and
+    return a float or nothing.
+    """
     in_use, helpers = _team(os.getpid())
     if not 0 < len(others) < available() or in_use.locked():
         return [task() for task in (own, *others)]

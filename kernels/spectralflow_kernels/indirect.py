@@ -18,24 +18,26 @@ def address_of(kernel: Any, *examples: Any) -> int:
     signature = tuple(numba.typeof(example) for example in examples)
     kernel.compile(signature)
     compiled = kernel.overloads[signature]
+    assert compiled.signature.return_type in (types.float64, types.none)
     return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+
+def emit_call(context: Any, builder: Any, address: Any, kinds: Any, arguments: Any) -> Any:
+    """The status and result of a kernel that returns a float64 or nothing, given a tuple."""
+    convention, kinds = context.call_conv, [types.unliteral(kind) for kind in kinds]
+    pointer = convention.get_function_type(types.float64, kinds).as_pointer()
+    callee, given = builder.inttoptr(address, pointer), cgutils.unpack_tuple(builder, arguments)
+    return convention.call_function(builder, callee, types.float64, kinds, given)
 
 
 @intrinsic
 def call_at(typing: Any, address: Any, arguments: Any) -> Any:
-    """Call a kernel that returns a float, with a tuple of arguments just like its examples."""
-    kinds = [types.unliteral(kind) for kind in arguments]
+    """Call such a kernel, with a tuple of arguments just like its examples."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        convention = context.call_conv
-        pointer = convention.get_function_type(types.float64, kinds).as_pointer()
-        callee, given = (
-            builder.inttoptr(values[0], pointer),
-            cgutils.unpack_tuple(builder, values[1]),
-        )
-        status, result = convention.call_function(builder, callee, types.float64, kinds, given)
+        status, result = emit_call(context, builder, values[0], arguments, values[1])
         with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
+            context.call_conv.return_status_propagate(builder, status)
         return result
 
     return types.float64(types.intp, arguments), lower
