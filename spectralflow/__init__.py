@@ -19,6 +19,8 @@ from .network.models import IntegralTransform, Neuron, RandomFeatures, TwoLayer
 from .network.resnet import ResidualFeatures, ResNet
 from .network.teacher import Teacher
 from .network_flow import NetworkFlow
+from .parabolic.model import DeepBSDE
+from .parabolic.objective import ParabolicPDE
 from .solution import Solution
 from .solving import resume, solve
 from .storage.loading import load
@@ -30,6 +32,7 @@ __all__ = [
     "Comparison",
     "Data",
     "Deep",
+    "DeepBSDE",
     "DeepFeatures",
     "EnergyKernel",
     "Euclidean",
@@ -43,6 +46,7 @@ __all__ = [
     "Loss",
     "NetworkFlow",
     "Neuron",
+    "ParabolicPDE",
     "Particles",
     "RandomFeatures",
     "ResNet",

@@ -158,7 +158,9 @@ class UserFunction:
 
     def shaped(self, shape: tuple[int, ...], *arguments: FloatArray) -> Array:
         """The result, which must have this shape or be one number. It may be NaN or infinite."""
-        result = self.raw(*arguments)
+        return self.with_shape(shape, self.raw(*arguments))
+
+    def with_shape(self, shape: tuple[int, ...], result: Any) -> Array:
         values = _floats(f"the result of {self.name}", result)
         if values.shape not in ((), shape, (*shape, 1)):
             raise ValueError(f"{self.name} must return shape {shape} here, not {values.shape}")

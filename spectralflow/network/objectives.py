@@ -29,9 +29,13 @@ class Objective(ABC):
     scale: float  # the size of the terms that add up to the risk
     x: FloatArray  # typical inputs
     labels: FloatArray  # at those
+    unit = 1.0  # of the risk, for Adam's ε
     is_stream = False
     keeps_kinks = True  # whether a kink in the activation makes the gradient jump
     state_type: ClassVar[Any] = None  # a subclass of `NetworkState` with members of its own
+
+    def admit(self, model: object, test: object) -> None:  # noqa: B027
+        """Refuse a model or a test objective that does not go with this one."""
 
     @abstractmethod
     def risk(self, network: Network, w: FloatArray) -> float: ...

@@ -104,6 +104,11 @@ class Stack:
             self._tape = self._new_tape(rows)
         return [slice(start, min(start + rows, n)) for start in range(0, n, rows)]
 
+    @property
+    def rows(self) -> int:
+        """How many samples the tape has room for. Views of that many are contiguous."""
+        return self._tape.rows
+
     def _slots(self, flat: FloatArray, n: int, first: int, count: int) -> FloatArray:
         rows, columns = self._tape.rows, self._columns
         block = flat[rows * columns[first] : rows * columns[first + count]]

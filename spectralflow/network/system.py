@@ -42,7 +42,8 @@ class _Descent(PythonDynamics):
         self._adam_step = stepping.dt if stepping.stepper == "adam" else None
         self._rates = self._packing.pack(problem.rates)
         # Adam would normalise the rates away, so there they scale its result instead.
-        self._first_rates = np.sign(self._rates) if self._adam_step else self._rates
+        unit = problem.objective.unit
+        self._first_rates = np.sign(self._rates) / unit if self._adam_step else self._rates
         self._noise = Draws(seed, NOISE)
         self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
         self._network, self._ceiling, self._step = network, ceiling, 0

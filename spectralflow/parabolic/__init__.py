@@ -1,0 +1,1 @@
+"""Semilinear parabolic PDEs by Deep BSDE: section 3.4."""

@@ -1,0 +1,127 @@
+"""The forward process dX = μ·dt + Σ·dW, by Euler-Maruyama steps."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from spectralflow_kernels import paths
+
+from ..arrays import Array
+from ..checks import UserFunction, drop_column_axis, real_array
+from ..data import rows
+from ..threads import spread
+
+Coefficient = ArrayLike | Callable[..., Any]
+
+
+def over_paths(shape: tuple[int, ...], *calls: tuple[Any, ...]) -> None:
+    """Share out kernels of `paths`, each with its arguments, on arrays of about this shape."""
+    n = shape[1]
+
+    def task(part: slice) -> None:
+        for kernel, *arguments in calls:
+            kernel(*arguments, part.start, min(part.stop, n))
+
+    spread(task, n, 5e-10 * len(calls) * math.prod(shape), unit=2)
+
+
+def new_key(rng: np.random.Generator) -> int:
+    return int(rng.bit_generator.random_raw()) >> 1
+
+
+def _stated(name: str, given: Coefficient) -> Array | UserFunction:
+    return UserFunction(name, given) if callable(given) else real_array(name, given)
+
+
+class Diffusion:
+    """Nothing here calls a user's function until it is needed, since a file holds none."""
+
+    def __init__(self, start: Coefficient, drift: Coefficient, sigma: Coefficient) -> None:
+        self.start, self.drift = _stated("start", start), _stated("drift", drift)
+        self.sigma = _stated("sigma", sigma)
+        if isinstance(self.start, np.ndarray) and (self.start.ndim > 1 or not self.start.size):
+            raise ValueError(
+                f"start must be one point of shape (d,), or a function start(rng, n) that draws "
+                f"n of them, not an array of shape {self.start.shape}"
+            )
+
+    def _drawn(self, rng: np.random.Generator, n: int) -> Array:
+        if isinstance(self.start, np.ndarray):
+            return np.broadcast_to(self.start, (n, self.start.size))
+        points = rows("the result of start", self.start.function(rng, n))
+        if len(points) != n:
+            raise ValueError(f"start(rng, n) must return n = {n} points, not {len(points)}")
+        return points.reshape(n, -1)
+
+    def starts(self, rng: np.random.Generator, n: int) -> Array:
+        if (points := self._drawn(rng, n)).shape[1] != self.dim:
+            raise ValueError(f"start must return shape {n, self.dim}, not {points.shape}")
+        return points
+
+    @cached_property
+    def dim(self) -> int:
+        return int(self._drawn(np.random.default_rng(0), 2).shape[1])
+
+    @cached_property
+    def _forms(self) -> dict[str, tuple[bool, tuple[int, ...]]]:
+        """Whether each coefficient differs between paths, and its shape for one path."""
+        d, forms = self.dim, {}
+        x = self.starts(np.random.default_rng(0), 3 if d == 2 else 2)  # so that n is not d
+        for name, kinds in ("drift", " or (d,)"), ("sigma", ", (d,) or (d, k)"):
+            given = getattr(self, name)
+            is_function = isinstance(given, UserFunction)
+            shape = (_called(given, 0.0, x) if is_function else given).shape
+            varies = is_function and shape[:1] == (len(x),)
+            own = shape[varies:]
+            is_matrix = name == "sigma" and len(own) == 2 and own[0] == d and own[1] > 0
+            if own not in ((), (1,), (d,)) and not is_matrix:
+                each = f", perhaps for each of the n = {len(x)} points" * is_function
+                raise ValueError(
+                    f"{name} must be a number{kinds} with d = {d}{each}, not of shape {shape}"
+                )
+            forms[name] = varies, own
+        return forms
+
+    @property
+    def noises(self) -> int:
+        """How many Brownian motions there are."""
+        own = self._forms["sigma"][1]
+        return own[1] if len(own) == 2 else self.dim
+
+    def _at(self, name: str, t: float, x: Array) -> Array:
+        """A coefficient, with a first axis that fits the paths."""
+        values, (varies, own) = getattr(self, name), self._forms[name]
+        if isinstance(values, UserFunction):
+            values, wanted = _called(values, t, x), (len(x),) * varies + own
+            if values.shape != wanted:
+                raise ValueError(f"{name} must return shape {wanted} here, not {values.shape}")
+        return np.asarray(values).reshape(-1, *(own or (1,)))
+
+    def walk(self, key: int, before: int, t: float, dt: float, x: Array, dw: Array) -> None:
+        """Fill `dw` and `x[1:]` from `x[0]`, for the paths of this key from number `before` on."""
+        draw = paths.normals, key, before, math.sqrt(dt), dw
+        drift, sigma = self.drift, self.sigma
+        if isinstance(drift, np.ndarray) and isinstance(sigma, np.ndarray) and sigma.ndim < 2:
+            ones = np.ones(self.dim)
+            over_paths(dw.shape, draw, (paths.accumulate, dt * drift * ones, sigma * ones, dw, x))
+            return
+        over_paths(dw.shape, draw)
+        for step, kicks in enumerate(dw):
+            now, here = t + step * dt, x[step]
+            sigma = self._at("sigma", now, here)
+            if sigma.ndim == 2:
+                moves = sigma * kicks
+            elif len(sigma) == 1:
+                moves = kicks @ sigma[0].T
+            else:
+                moves = np.einsum("nij,nj->ni", sigma, kicks)
+            moves += dt * self._at("drift", now, here)
+            np.add(here, moves, out=x[step + 1])
+
+
+def _called(function: UserFunction, t: Any, x: Array) -> Array:
+    return real_array(f"{function.name}(t, x)", function.raw(np.float64(t), drop_column_axis(x)))
