@@ -9,6 +9,7 @@ import filtering
 import kuramoto
 import network_variants
 import networks
+import pdes
 import sweeps
 import torus
 from timing import HEADER
@@ -20,6 +21,7 @@ if __name__ == "__main__":
         kuramoto,
         networks,
         network_variants,
+        pdes,
         files,
         filtering,
         sweeps,

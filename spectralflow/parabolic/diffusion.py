@@ -1,4 +1,4 @@
-"""The forward process dX = μ·dt + Σ·dW, by Euler-Maruyama steps."""
+"""The forward process dX = μ·dt + Σ·dW, by Euler-Maruyama steps with Heun's rule for μ."""
 
 import math
 from collections.abc import Callable
@@ -119,8 +119,10 @@ class Diffusion:
                 moves = kicks @ sigma[0].T
             else:
                 moves = np.einsum("nij,nj->ni", sigma, kicks)
-            moves += dt * self._at("drift", now, here)
-            np.add(here, moves, out=x[step + 1])
+            there, pull = np.add(here, moves, out=x[step + 1]), self._at("drift", now, here)
+            there += dt * pull
+            if isinstance(drift, UserFunction):
+                there += dt / 2 * (self._at("drift", now + dt, there) - pull)
 
 
 def _called(function: UserFunction, t: Any, x: Array) -> Array:

@@ -3,15 +3,20 @@
 from collections.abc import Collection, Mapping
 from typing import Any, NoReturn
 
+import numpy as np
+
 from ..activations import Activation, as_activation
 from ..arrays import FloatArray
 from ..checks import require_memory, whole_number
 from ..network.layer import Layer
+from ..network.layout import Parameters
 from ..network.models import Model, layer_shapes
 from ..network.network import Network
 from ..network.packing import Packing
 from ..network.stack import Stack, Wiring
 from ..network.structure import Part, Structure
+
+_INNER_SPREAD = 0.5
 
 
 class Controls(Network):
@@ -36,8 +41,8 @@ class DeepBSDE(Model):
     """For a `ParabolicPDE`: Z at each of `steps` even times, and u(0, ·), each one layer.
 
     Z's parameters are `a`, (steps, m, k); `b`, (steps, m, d); and `bias`, (steps, m). Those of
-    u(0, ·) are `a0`, `b0` and `bias0`. By default `a` and `a0` are 0, and the rest standard normal.
-    They are in the PDE's own units, in which x, u and Z are all of size 1.
+    u(0, ·) are `a0`, `b0` and `bias0`. By default `a` and `a0` are 0, and the rest N(0, 1/4), with
+    each step's `b` then made orthogonal. They are in units in which x, u and Z have size 1.
     """
 
     scale = 1.0
@@ -59,7 +64,17 @@ class DeepBSDE(Model):
         )
 
     def spread(self, name: str, share: tuple[int, ...]) -> float:
-        return 0.0 if name in self.outer else 1.0
+        return 0.0 if name in self.outer else _INNER_SPREAD
+
+    def draw(
+        self, rng: np.random.Generator, structure: Structure, m: int, given: Parameters
+    ) -> Parameters:
+        drawn = super().draw(rng, structure, m, given)
+        if "b" in drawn and structure.inputs > 1:
+            # Independent rows would nearly miss some directions of x, which then train slowly.
+            left, sizes, right = np.linalg.svd(drawn["b"], full_matrices=False)
+            drawn["b"] = left @ right * np.sqrt(np.mean(sizes**2))
+        return drawn
 
     def network(
         self, packing: Packing, outputs: int, smoothing: float, frozen: Collection[str] = ()
