@@ -60,7 +60,7 @@ class NetworkFlow(Flow):
             raise TypeError("initial must be one state, such as solution[-1], not a whole solution")
         self.model, self.objective, self.test = model, objective, test
         training = _objective("objective", objective, None)
-        training.admit(model, test)
+        training.pair_with(model, test)
         structure = model.structure(training.inputs, training.outputs)
         self._problem = Problem(
             model=model,

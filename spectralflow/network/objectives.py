@@ -34,7 +34,7 @@ class Objective(ABC):
     keeps_kinks = True  # whether a kink in the activation makes the gradient jump
     state_type: ClassVar[Any] = None  # a subclass of `NetworkState` with members of its own
 
-    def admit(self, model: object, test: object) -> None:  # noqa: B027
+    def pair_with(self, model: object, test: object) -> None:  # noqa: B027
         """Refuse a model or a test objective that does not go with this one."""
 
     @abstractmethod

@@ -104,7 +104,7 @@ class ParabolicPDE(Objective, Storable):
     def labels(self) -> NoReturn:  # type: ignore[override]
         raise ValueError("this needs labels, and a ParabolicPDE has none")
 
-    def admit(self, model: object, test: object) -> None:
+    def pair_with(self, model: object, test: object) -> None:
         if not isinstance(model, DeepBSDE):
             raise TypeError(f"ParabolicPDE needs the model sf.DeepBSDE, not {model!r}")
         if test is not None:
