@@ -3,6 +3,7 @@
 import sys
 
 import circle
+import deep
 import estimators
 import files
 import filtering
@@ -22,6 +23,7 @@ if __name__ == "__main__":
         networks,
         network_variants,
         pdes,
+        deep,
         files,
         filtering,
         sweeps,

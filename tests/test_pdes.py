@@ -223,7 +223,7 @@ def test_what_does_not_apply_is_refused():
         (lambda: train(flow()).value, "start is a sampler"),
         (lambda: run.tangent_kernel(x), "no labels"),
         (lambda: run.first_variation(), "no first_variation"),
-        (lambda: sf.frequency.analyse(run), "needs labels"),
+        (lambda: sf.frequency.filtering(run), "needs labels"),
         (lambda: sf.DeepBSDE(4, "tanh").function(run[-1].parameters, x), "flow.state"),
         (lambda: sf.NetworkFlow(sf.TwoLayer("tanh"), pde()), "needs the model sf.DeepBSDE"),
         (lambda: train(flow(sf.Data(x, x))), "needs the objective sf.ParabolicPDE"),
