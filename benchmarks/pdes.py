@@ -99,7 +99,9 @@ def _row(name: str, d: int, steps: int, m: int, n: int, count: int, dtype) -> Ro
 
     # Each side trains on its own random numbers, so they are compared on the evaluation paths.
     dw, spread = np.empty((steps, n, d)), (horizon / steps) ** 0.5
-    normals(diffusion.new_key(np.random.default_rng(objective._EVALUATION_SEED)), 0, spread, dw, 0, n)
+    normals(
+        diffusion.new_key(np.random.default_rng(objective._EVALUATION_SEED)), 0, spread, dw, 0, n
+    )
     expected, t_end = warm.gradient["a"], count * RATE
     jobs = {"ours": lambda: sf.solve(flow, sf.Particles(), t_end, save_at=[t_end], **options)}
     for variant, all_at_once in ("JAX, scan", False), ("JAX, vmap", True):
@@ -113,10 +115,10 @@ def _row(name: str, d: int, steps: int, m: int, n: int, count: int, dtype) -> Ro
 
 
 def deep_bsde() -> Iterator[Row]:
-    for size in (10, 20, 32, 64, 500), (100, 20, 112, 64, 60), (100, 20, 128, 512, 20):
+    for size in (10, 20, 32, 64, 2000), (100, 20, 112, 64, 400), (100, 20, 128, 512, 80):
         for name in PROBLEMS:
             yield _row(name, *size, np.float64)
-    yield _row("Hamilton-Jacobi-Bellman", 100, 20, 128, 512, 20, np.float32)
+    yield _row("Hamilton-Jacobi-Bellman", 100, 20, 128, 512, 80, np.float32)
 
 
 BENCHMARKS = [deep_bsde]

@@ -177,14 +177,31 @@ class Integrator:
             elif status != rk.PAUSED:
                 raise self._failure(status, cursor)
 
+    def _leap(self, cursor: Cursor, until: float, attempts: int) -> int:
+        """How many whole steps the dynamics took by a quicker way of their own."""
+        dynamics, dt = self._system.dynamics, self.stepping.dt
+        count = int(min(attempts, until / dt - cursor.steps - 0.5)) if dt else 0
+        if count < 3 or self.stepping.stepper != "adam":
+            return 0
+        assert isinstance(dynamics, rk.PythonDynamics)
+        self._work[:2] = cursor.rows
+        with np.errstate(all="ignore"):
+            return count * dynamics.leap(self._work, cursor.steps, count)
+
     def _run_burst(
         self, cursor: Cursor, until: float, land: bool, attempts: int
     ) -> tuple[Cursor, int]:
         dynamics, work, clock = self._system.dynamics, self._work, cursor.clock.copy()
-        work[:2] = cursor.rows
         started = time.perf_counter()
         scheme = *self.scheme[:2], self._control, self._linear, self._phis
-        status = _take_steps(dynamics, *scheme, work, clock, until, land, attempts)
+        status = rk.UNSTABLE
+        if leapt := self._leap(cursor, until, attempts):
+            # The last of those steps is taken again with no slope, to evaluate where it ended.
+            work[1], clock[rk.STEPS] = 0, cursor.steps + leapt - 1
+            status = _take_steps(dynamics, *scheme, work, clock, until, land, attempts - leapt + 1)
+        if status == rk.UNSTABLE:
+            work[:2], clock[:] = cursor.rows, cursor.clock
+            status = _take_steps(dynamics, *scheme, work, clock, until, land, attempts)
         if status == rk.PAUSED:
             fitting = attempts * _BURST_SECONDS / (time.perf_counter() - started + 1e-9)
             self._burst = max(1, int(min(fitting, 64 * self._burst)))

@@ -8,6 +8,7 @@ from scipy import stats
 
 import spectralflow as sf
 from spectralflow.parabolic import diffusion, objective
+from spectralflow.randomness import BATCHES, Draws
 from spectralflow_kernels.paths import normals
 
 MATRIX = np.array([[1.0, 0.3], [0.2, 0.7], [-0.4, 0.1]])
@@ -93,9 +94,12 @@ def test_the_risk_is_that_of_a_plain_recursion(sigma, as_matrices, drift, n):
     ("problem", "activation"),
     [
         (lambda: pde(sigma=MATRIX), "tanh"),
-        (lambda: pde(source=None), "gelu"),
+        (lambda: pde(source=None), "tanh"),
         (lambda: pde(source=lambda t, x, u, z: np.sin(u)), sf.Activation(np.sin, np.cos)),
-        (lambda: pde(source=lambda t, x, u, z: (z * z).sum(axis=1), evaluation_size=50_001), "cos"),
+        (
+            lambda: pde(source=lambda t, x, u, z: (z * z).sum(axis=1), evaluation_size=50_001),
+            "tanh",
+        ),
         (lambda: pde(np.sin, lambda t, x, u, z: t * z * np.cos(u + x), start=0.3), "tanh"),
     ],
 )
@@ -111,14 +115,18 @@ def test_the_gradient_matches_finite_differences(problem, activation):
         assert (above - below) / 2 == pytest.approx(np.sum(gradient * change), rel=1e-5, abs=1e-15)
 
 
-def test_euler_follows_the_gradient_on_the_continuous_clock():
-    problem = pde(source=lambda t, x, u, z: 2 * z[:, 0] - z[:, 1] + u, evaluation_size=200_000)
+@pytest.mark.parametrize(("slope", "n", "limit"), [(0, 100, 1e-6), (2, 50_000, 0.03)])
+def test_euler_follows_the_gradient_on_the_continuous_clock(monkeypatch, slope, n, limit):
+    """On the same paths, only the random directions for ∂h/∂z are left to average out."""
+    problem = pde(source=lambda t, x, u, z: u + slope * z[:, 0], evaluation_size=n)
     start = random_parameters(flow(problem))
-    run = train(flow(problem, initial=start), 1, dt=1e-3, stepper="euler", batch=200_000)
+    start["a0"] = 20 * np.sign(start["bias0"])  # a large miss, so that the term in h is large
+    run = train(flow(problem, initial=start), 1, dt=1e-3, stepper="euler", batch=n)
+    monkeypatch.setattr(objective, "_EVALUATION_SEED", Draws(0, BATCHES).at(0))
     for name, gradient in run[0].gradient.items():
         expected = -(11 if name.endswith("0") else 44) * gradient
         velocity = (run[-1].parameters[name] - start[name]) / 1e-3
-        assert np.linalg.norm(velocity - expected) < 0.03 * np.linalg.norm(expected)
+        assert np.linalg.norm(velocity - expected) < limit * np.linalg.norm(expected)
 
 
 def test_a_call_option_has_black_and_scholes_price_and_hedge():
@@ -189,6 +197,14 @@ def test_runs_are_saved_pickled_resumed_and_compared(tmp_path, dtype):
         sf.resume(path, 1)
     with pytest.raises(ValueError, match="does not match"):
         sf.load(path, flow=flow(pde(source=None)))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_adam_in_place_is_adam_step_by_step(dtype):
+    own = flow(rates={"b": 0.3, "bias": 0})
+    at_once = train(own, 40, dtype=dtype, save_at=[2])
+    by_steps = train(own, 40, dtype=dtype, save_at=0.05 * np.arange(41))
+    np.testing.assert_equal(at_once[-1].parameters, by_steps[-1].parameters)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,9 @@
 """From gradients to the velocity of a network's parameters."""
 
-from .jit import FloatArray, kernel
+from .jit import FloatArray, inline, kernel
 from .simd import (
     BLOCK,
+    Vector,
     full_like,
     line_lanes,
     load,
@@ -12,6 +13,14 @@ from .simd import (
     total,
     where_less,
 )
+
+
+@inline
+def _summed(parts: FloatArray, i: int) -> Vector:
+    summed = load(parts, i, BLOCK)
+    for part in range(1, parts.shape[0]):
+        summed += load(parts, part * parts.shape[1] + i, BLOCK)
+    return summed
 
 
 @kernel
@@ -24,9 +33,7 @@ def descend(
     """
     squares = 0.0
     for i in range(0, rates.size, BLOCK):
-        gradient, rate = load(parts, i, BLOCK), load(rates, i, BLOCK)
-        for part in range(1, parts.shape[0]):
-            gradient += load(parts, part * parts.shape[1] + i, BLOCK)
+        gradient, rate = _summed(parts, i), load(rates, i, BLOCK)
         if decay > 0:
             own = where_less(0.0 - rate, 0.0, load(y, i, BLOCK), 0.0)
             gradient += decay * own
@@ -79,25 +86,35 @@ def normalise(y: FloatArray, panels: int, rows: int, dim: int) -> None:
 
 
 @kernel
-def adam(y: FloatArray, rates: FloatArray, step: int, dt: float, out: FloatArray) -> None:
-    """Turn the velocity at the start of `out` into slopes whose Euler step is a step of Adam.
+def adam(
+    y: FloatArray, parts: FloatArray, factor: float, rates: FloatArray, step: int, dt: float,
+    out: FloatArray, start: int, stop: int,
+) -> None:  # fmt: skip
+    """From the velocity factor·Σ parts, write slopes whose Euler step is a step of Adam.
 
-    `y` and `out` hold the parameters, then the first moments, then the second.
+    `y` and `out` hold the parameters, then the first moments, then the second. With an empty
+    `out`, `y` takes that step instead. Only the parameters from `start` to `stop` are treated.
     """
     size = rates.size
     first_share, second_share = 1 - 0.9 ** (step + 1.0), 1 - 0.999 ** (step + 1.0)
-    for i in range(0, size, BLOCK):
-        velocity, first, second = (
-            load(out, i, BLOCK),
-            load(y, size + i, BLOCK),
-            load(y, 2 * size + i, BLOCK),
-        )
+    for i in range(start, stop if stop < size else size, BLOCK):
+        rate = load(rates, i, BLOCK)
+        velocity = where_less(0.0 - rate, 0.0, factor * _summed(parts, i), 0.0)
+        first, second = load(y, size + i, BLOCK), load(y, 2 * size + i, BLOCK)
         # The moments of an idle weight would otherwise sink into slow subnormal numbers.
         first_change = where_less(
             first * first + velocity * velocity, 1e-36, 0.0 - first, 0.1 * (velocity - first)
         )
         second_change = 0.001 * (velocity * velocity - second)
         spread = square_root((second + second_change) * (1 / second_share)) + 1e-8
-        store(out, i, load(rates, i, BLOCK) * (first + first_change) / (first_share * spread))
-        store(out, size + i, first_change * (1 / dt))
-        store(out, 2 * size + i, second_change * (1 / dt))
+        _move(y, i, rate * (first + first_change) / (first_share * spread), dt, out)
+        _move(y, size + i, first_change * (1 / dt), dt, out)
+        _move(y, 2 * size + i, second_change * (1 / dt), dt, out)
+
+
+@inline
+def _move(y: FloatArray, i: int, slope: Vector, dt: float, out: FloatArray) -> None:
+    if out.size:
+        store(out, i, slope)
+    else:
+        store(y, i, load(y, i, BLOCK) + dt * slope)

@@ -109,7 +109,9 @@ def advance_values(y: Array, h: Array, gains: Array, dt: float, start: int, stop
     for step in range(start, stop):
         earlier = h[step - 1 if step else 0]
         for i in range(y.shape[1]):
-            y[step + 1, i] = y[step, i] - dt * (1.5 * h[step, i] - 0.5 * earlier[i]) + gains[step, i]
+            y[step + 1, i] = (
+                y[step, i] - dt * (1.5 * h[step, i] - 0.5 * earlier[i]) + gains[step, i]
+            )
 
 
 @kernel
@@ -138,3 +140,14 @@ def write_cotangents(
             by_kick, by_direction = p[step + 1, i], q[step, i]
             for j in range(row.size):
                 row[j] = by_kick * kick[j] + by_direction * direction[j]
+
+
+@kernel
+def nudge(z: Array, size: float, directions: Array, out: Array, first: int, last: int) -> None:
+    """zₙ + size·directions[0] at each step."""
+    start, stop = first * z.shape[2], last * z.shape[2]
+    direction = directions.reshape(-1)[start:stop]
+    for step in range(z.shape[0]):
+        old, new = z[step].reshape(-1)[start:stop], out[step].reshape(-1)[start:stop]
+        for j in range(old.size):
+            new[j] = old[j] + size * direction[j]

@@ -29,6 +29,13 @@ class PythonDynamics:
     def tail(self, y: Array) -> float:
         return 0.0
 
+    def leap(self, work: Array, steps: int, count: int) -> bool:
+        """Perhaps take `count` fixed steps in `work[0]`, to the last bit as `take_steps` would.
+
+        If this returns False, `work` may hold anything, and `take_steps` takes them instead.
+        """
+        return False
+
     def settle(self, y: Array, steps: float, dt: float) -> None:
         """Learn that `y` follows this many steps, and add the last one's noise and constraints.
 

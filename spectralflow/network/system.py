@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from spectralflow_kernels import descent
-from spectralflow_kernels.runge_kutta import PythonDynamics, Slack
+from spectralflow_kernels.runge_kutta import PythonDynamics, Slack, combine
 
 from ..arrays import FloatArray, aligned_zeros
 from ..losses import LOSSES
 from ..methods import Particles, SmoothedParticles
 from ..randomness import BATCHES, NOISE, Draws
 from ..system import Stepping, System
+from ..threads import spread
 from .initial import InitialLaw
 from .network import Network
 from .objectives import STREAM_BATCH
@@ -42,8 +43,7 @@ class _Descent(PythonDynamics):
         self._adam_step = stepping.dt if stepping.stepper == "adam" else None
         self._rates = self._packing.pack(problem.rates)
         # Adam would normalise the rates away, so there they scale its result instead.
-        unit = problem.objective.unit
-        self._first_rates = np.sign(self._rates) / unit if self._adam_step else self._rates
+        self._first_rates = np.sign(self._rates) if self._adam_step else self._rates
         self._noise = Draws(seed, NOISE)
         self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
         self._network, self._ceiling, self._step = network, ceiling, 0
@@ -57,10 +57,29 @@ class _Descent(PythonDynamics):
         if problem.sphere:
             packing.remove_radial(w, out)
         if self._adam_step:
-            descent.adam(y, self._rates, self._step, self._adam_step, out)
+            self._adam(y, out[None], 1.0, out)
         if self._ceiling is None:
             return risk + problem.weight_decay / 2 * squares / packing.particles
         return 0.0 if risk <= self._ceiling else problem.objective.quick_risk(self._network, w)
+
+    def _adam(self, y: FloatArray, parts: FloatArray, sign: float, out: FloatArray) -> None:
+        size, factor = self._packing.size, sign / self._problem.objective.unit
+        arguments: Any = y, parts, factor, self._rates, self._step, self._adam_step, out
+        spread(lambda part: descent.adam(*arguments, part.start, part.stop), size, 1e-9 * size)
+
+    def leap(self, work: FloatArray, steps: int, count: int) -> bool:
+        """Plain Adam, whose three rows of slopes cost a large network more than its gradient."""
+        problem, y, w = self._problem, work[0], work[0, : self._packing.size]
+        if not self._adam_step or problem.sphere or problem.weight_decay or y.size != 3 * w.size:
+            return False
+        combine(work, np.ones((1, 1)), 0, self._adam_step)
+        y[:] = work[-1]
+        for self._step in range(steps + 1, steps + count):
+            risk, parts = self._gradient(w, self._step)
+            if not risk <= (self._ceiling or 0.0):
+                return False
+            self._adam(y, problem.model.complete_gradient(self._packing, w, parts), -1.0, y[:0])
+        return True
 
     def settle(self, y: FloatArray, steps: float, dt: float) -> None:
         self._step = int(steps)

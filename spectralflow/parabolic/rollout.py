@@ -80,7 +80,8 @@ class Rollout:
         if not source or "z" not in source.uses:
             q[:], directions = 0.0, dw
         elif signs is None:
-            each = [source.slopes_in_z(at, h, unit, axis) for axis in np.eye(pde.outputs)]
+            axes = (np.tile(axis, (1, n, 1)) for axis in np.eye(pde.outputs))
+            each = [source.slopes_in_z(at, h, unit, axis) for axis in axes]
             directions = np.stack(each, axis=2)
         else:
             directions = np.copysign(1.0, signs)

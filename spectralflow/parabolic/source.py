@@ -10,10 +10,11 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from spectralflow_kernels.paths import advance_values
+from spectralflow_kernels.paths import advance_values, nudge
 
 from ..arrays import Array
 from ..checks import UserFunction
+from .diffusion import over_paths
 
 
 class Arguments(NamedTuple):
@@ -117,9 +118,10 @@ class Source:
         return np.asarray((self.values(at._replace(u=moved)) - h) / (moved - at.u))
 
     def slopes_in_z(self, at: Arguments, h: Array, unit: float, directions: Array) -> Array:
-        """Along one direction for all paths, or one for each."""
-        step = math.sqrt(self.function.rounding) * unit
-        return (self.values(at._replace(z=at.z + step * directions)) - h) / step
+        """Along one direction for each path, given with shape (1, n, k)."""
+        step, moved = math.sqrt(self.function.rounding) * unit, np.empty_like(at.z)
+        over_paths(moved.shape, (nudge, at.z, step, directions, moved))
+        return (self.values(Arguments(*at[:3], moved)) - h) / step
 
 
 def _seen(at: Arguments, uses: Any) -> list[Any]:

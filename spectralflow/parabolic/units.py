@@ -71,7 +71,9 @@ def measure_units(
     is_point = isinstance(diffusion.start, np.ndarray)
     moves = x - x[0, 0]  # exactly 0 where X does not vary
     means = x[0, 0] + moves.mean(axis=1)
-    return PathUnits(level, spread, means, moves.var(axis=1), x[0, : 1 if is_point else None].copy())
+    return PathUnits(
+        level, spread, means, moves.var(axis=1), x[0, : 1 if is_point else None].copy()
+    )
 
 
 def _walk(

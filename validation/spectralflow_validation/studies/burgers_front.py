@@ -51,7 +51,11 @@ def run(
         evaluation_size=2048,
     )
     model, rates = sf.DeepBSDE(STEPS, "tanh"), {"a": 0.3, "b": 3.0, "b0": 3.0}
-    stages = [(0.03, iterations, batch), (0.01, iterations // 2, batch), (0.002, iterations // 2, batch)]
+    stages = [
+        (0.03, iterations, batch),
+        (0.01, iterations // 2, batch),
+        (0.002, iterations // 2, batch),
+    ]
     states = train(model, pde, 16, stages, rates=rates, seed=seed)[1]
     state, without = states[-1], train(model, pde, 16, [(0.03, 300, 96)], rates={"a": 0})[1][-1]
 

@@ -49,7 +49,11 @@ def run(
     """Z is nearly linear in x and of full rank, so m exceeds d and the inner weights stay fixed."""
     for strength, marker in zip(strengths, "os", strict=False):
         count = iterations if strength > 1 else iterations // 2
-        stages = [(0.03, count // 5, 384), (0.01, 2 * count // 5, 384), (0.003, 2 * count // 5, 384)]
+        stages = [
+            (0.03, count // 5, 384),
+            (0.01, 2 * count // 5, 384),
+            (0.003, 2 * count // 5, 384),
+        ]
         done, states = train(
             sf.DeepBSDE(10, "tanh"), _problem(dim, strength), m, stages,
             initial={"bias": 0}, rates={"a": 4, "b": 0, "bias": 0}, seed=seed,
