@@ -169,6 +169,12 @@ def test_the_start_allows_for_the_source_and_a_stiff_drift():
     assert train(flow(stiff, steps=400), 0)[0].value == pytest.approx(1, rel=0.25)
 
 
+@pytest.mark.parametrize("strike", [1.8, 2.0, 2.2, 9])
+def test_a_rare_payoff_is_not_taken_for_a_blow_up(strike):
+    rare = pde(lambda x: x > strike, None, start=0, evaluation_size=20_000)
+    assert train(flow(rare), 0).risk == pytest.approx(stats.norm.sf(strike * 2**0.5), abs=1.5e-3)
+
+
 def test_an_argument_that_only_a_rare_branch_needs_is_given():
     def rare(t, x, u, z):
         return t * u if np.abs(z).max() > 20 else 0.0

@@ -1,6 +1,7 @@
 """The particle system of a network: descent, decay, noise, the sphere and Adam."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,8 @@ class _Descent(PythonDynamics):
     def _adam(self, y: FloatArray, parts: FloatArray, sign: float, out: FloatArray) -> None:
         size, factor = self._packing.size, sign / self._problem.objective.unit
         arguments: Any = y, parts, factor, self._rates, self._step, self._adam_step, out
-        spread(lambda part: descent.adam(*arguments, part.start, part.stop), size, 1e-9 * size)
+        adam = partial(descent.adam, *arguments)
+        spread(lambda part: adam(part.start, part.stop), size, 1e-9 * size)
 
     def leap(self, work: FloatArray, steps: int, count: int) -> bool:
         """Plain Adam, whose three rows of slopes cost a large network more than its gradient."""

@@ -13,20 +13,23 @@ from spectralflow_kernels import paths
 from ..arrays import Array
 from ..checks import UserFunction, drop_column_axis, real_array
 from ..data import rows
-from ..threads import spread
+from ..threads import SHORTEST_TASK, spread
 
 Coefficient = ArrayLike | Callable[..., Any]
 
 
 def over_paths(shape: tuple[int, ...], *calls: tuple[Any, ...]) -> None:
     """Share out kernels of `paths`, each with its arguments, on arrays of about this shape."""
-    n = shape[1]
+    n, seconds = shape[1], 5e-10 * len(calls) * math.prod(shape)
 
     def task(part: slice) -> None:
         for kernel, *arguments in calls:
             kernel(*arguments, part.start, min(part.stop, n))
 
-    spread(task, n, 5e-10 * len(calls) * math.prod(shape), unit=2)
+    if seconds < 2 * SHORTEST_TASK:
+        task(slice(0, n))
+    else:
+        spread(task, n, seconds, unit=2)
 
 
 def new_key(rng: np.random.Generator) -> int:
@@ -125,5 +128,6 @@ class Diffusion:
                 there += dt / 2 * (self._at("drift", now + dt, there) - pull)
 
 
-def _called(function: UserFunction, t: Any, x: Array) -> Array:
-    return real_array(f"{function.name}(t, x)", function.raw(np.float64(t), drop_column_axis(x)))
+def _called(function: UserFunction, t: float, x: Array) -> Array:
+    time: Any = np.float64(t)
+    return real_array(f"{function.name}(t, x)", function.raw(time, drop_column_axis(x)))

@@ -1,6 +1,7 @@
 """The terminal loss of Deep BSDE on a batch of paths, and its adjoint."""
 
 import math
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,13 +29,19 @@ class Rollout:
         require_memory(f"{n:,} paths", 3 * n * pde.inputs, "Lower batch or evaluation_size.")
         self._pde, self._stack, self._n, self._steps = pde, network.stack, n, network.steps
         self._dt = pde.horizon / network.steps
-        self._times = self._dt * np.arange(network.steps)
+        self._times = np.arange(network.steps, dtype=np.float64) * self._dt
         self._frames = pde._units.frames(network.steps)
         self._parts = network.stack.batches(n)
         size = (network.steps + 1) * self._parts[0].stop
         self._room = [np.empty(size * width) for width in (pde.inputs, pde.outputs, pde.outputs)]
+        self._arrays = cache(self._views)
+        steps, stack = network.steps, network.stack
+        self._inputs, self._outputs = (stack.values(stack.rows, i, steps) for i in (0, steps))
+        self._cotangents = stack.cotangents(stack.rows, steps, steps)
+        self._first_values = stack.values(stack.rows, 2 * steps).reshape(-1)
+        self._first_cotangents = stack.cotangents(stack.rows, 2 * steps).reshape(-1)
 
-    def _arrays(self, n: int) -> list[Array]:
+    def _views(self, n: int) -> list[Array]:
         """X, ΔW and Z for n paths."""
         steps, d, k = self._steps, self._pde.inputs, self._pde.outputs
         shapes = (steps + 1, n, d), (steps, n, k), (steps, n, k)
@@ -49,12 +56,11 @@ class Rollout:
         x, dw, z = self._arrays(n)
         x[0] = starts
         pde._diffusion.walk(key, before, 0.0, self._dt, x, dw)
-        inputs, outputs = (stack.values(stack.rows, first, steps) for first in (0, steps))
-        over_paths(x.shape, (paths.standardise, x, *self._frames, inputs))
+        over_paths(x.shape, (paths.standardise, x, *self._frames, self._inputs))
         stack.forward(w, n)
         y, gains = np.empty((steps + 1, n)), np.empty((steps, n))
-        over_paths(dw.shape, (paths.read_controls, outputs, pde._z_unit, dw, z, gains))
-        y[0] = stack.values(n, 2 * steps)[0, :, 0]
+        over_paths(dw.shape, (paths.read_controls, self._outputs, pde._z_unit, dw, z, gains))
+        y[0] = self._first_values[:n]
         y[0] = pde._units.level + pde._units.spread * y[0]
         at = Arguments(self._times, x[:-1], y[:-1], z)
         if pde._source:
@@ -69,13 +75,13 @@ class Rollout:
         """With random signs v for each path, ∂h/∂z is replaced by (v·∂h/∂z)·v, its equal on
         average. That takes one call of h instead of k.
         """
-        pde, stack, steps, n = self._pde, self._stack, self._steps, len(misses)
+        pde, steps, n = self._pde, self._steps, len(misses)
         source, dw, spread = pde._source, self._arrays(n)[1], pde._units.spread
         p, q = np.empty((steps + 1, n)), np.empty((steps, n))
         p[-1] = 2 * pde._z_unit * misses
         slopes = source.slopes_in_u(at, h, spread) if source else h
         paths.retreat_values(p, q, slopes, self._dt)
-        stack.cotangents(n, 2 * steps)[0, :, 0] = p[0] * (spread / pde._z_unit)
+        self._first_cotangents[:n] = p[0] * (spread / pde._z_unit)
         unit = pde._z_unit / math.sqrt(pde.outputs)
         if not source or "z" not in source.uses:
             q[:], directions = 0.0, dw
@@ -86,8 +92,7 @@ class Rollout:
         else:
             directions = np.copysign(1.0, signs)
             q *= source.slopes_in_z(at, h, unit, directions)
-        out = stack.cotangents(stack.rows, steps, steps)
-        over_paths(dw.shape, (paths.write_cotangents, p, dw, q, directions, out))
+        over_paths(dw.shape, (paths.write_cotangents, p, dw, q, directions, self._cotangents))
 
     def loss(self, w: FloatArray, rng: np.random.Generator) -> float:
         """E(Y_T − g(X_T))², which is infinite where Y is lost."""

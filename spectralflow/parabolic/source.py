@@ -80,7 +80,7 @@ class Source:
             job()
 
     def values(self, at: Arguments) -> Array:
-        h = np.empty(at.u.shape)
+        h: Array = np.empty(at.u.shape)
 
         def job() -> None:
             own, out = at, h

@@ -61,8 +61,8 @@ def measure_units(
         if np.all((sizes <= 2 * before) & (before <= 2 * sizes)):
             break
         fault, before = None, sizes
-    else:
-        raise fault or ValueError("drift, sigma or source blows up or is too stiff to follow")
+    if fault:
+        raise fault
     level = float(y[0].mean())
     spread = max(float(y.std(axis=1).max()), 1e-9 * abs(level)) or 1.0
     if source:

@@ -15,7 +15,7 @@ SMALL = {"dim": 5, "iterations": 400, "batch": 192}
 STEPS, SLOPE, START = 20, 2.0, 0.5  # START is the spread of the start points
 
 
-def _gradient_error(flow: sf.NetworkFlow, parameters: Any, rng: np.random.Generator) -> float:
+def _gradient_error(flow: Any, parameters: Any, rng: np.random.Generator) -> float:
     """The worst relative miss of central differences, along a random change of each parameter."""
     misses = []
     for name, gradient in flow.state(parameters).gradient.items():
@@ -68,7 +68,7 @@ def run(
     yield at_most("relative error of Z over the paths", error, 0.1)
     yield at_least("the same for the best Z that ignores x", variation, 0.3)
     yield at_least("terminal loss with Z = 0, over that reached", without.risk / state.risk, 10)
-    miss = np.linalg.norm(state.function(x) - u) / np.linalg.norm(u)
+    miss = float(np.linalg.norm(state.function(x) - u) / np.linalg.norm(u))
     yield at_most("relative error of u(0, x) over the start points", miss, 0.05)
     miss = _gradient_error(sf.NetworkFlow(model, pde), states[1].parameters, rng)
     yield at_most("relative error of the gradient, by finite differences", miss, 1e-4)
@@ -79,5 +79,5 @@ def run(
         (curve,) = ax.plot(line, exact(t, np.outer(line, e))[1] @ e, label=f"$t$ = {t}, exact")
         style: dict[str, Any] = {"color": curve.get_color(), "markersize": 3, "fillstyle": "none"}
         ax.plot(x @ e, state.z(t, x) @ e, marker, label=f"$t$ = {t}, learnt", **style)
-    ax.set(xlabel=r"$e \cdot x$", ylabel=r"$e \cdot Z(t, x)$")
+    ax.set(xlabel=r"$e \cdot x$", ylabel=r"$e \cdot Z(t, x)$", xlim=(-3, 3))
     ax.legend()
