@@ -66,7 +66,7 @@ class _Descent(PythonDynamics):
     def _adam(self, y: FloatArray, parts: FloatArray, sign: float, out: FloatArray) -> None:
         size, factor = self._packing.size, sign / self._problem.objective.unit
         arguments: Any = y, parts, factor, self._rates, self._step, self._adam_step, out
-        adam = partial(descent.adam, *arguments)
+        adam: Any = partial(descent.adam, *arguments)
         spread(lambda part: adam(part.start, part.stop), size, 1e-9 * size)
 
     def leap(self, work: FloatArray, steps: int, count: int) -> bool:

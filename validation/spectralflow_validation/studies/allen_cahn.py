@@ -30,7 +30,7 @@ def run(
         horizon=0.3,
         sigma=2**0.5,
     )
-    stages = [(0.03, iterations, 192), (0.003, iterations, 768)]
+    stages = [(0.03, iterations, 192), (0.003, iterations, 384), (0.0005, iterations, 768)]
     runs = [train(sf.DeepBSDE(steps, "tanh"), pde, 16, stages, seed=seed)[1] for steps in counts]
     errors = np.abs([states[-1].value / REFERENCE - 1 for states in runs])
     yield at_most(f"{counts[-1]} steps: relative error of u(0, 0) = {REFERENCE}", errors[-1], limit)
