@@ -25,7 +25,7 @@ class Rollout:
 
     def __init__(self, pde: "ParabolicPDE", network: Network, n: int) -> None:
         if not isinstance(network, Controls):
-            raise TypeError('ParabolicPDE needs the model sf.DeepBSDE, and no stepper="proximal"')
+            raise TypeError("ParabolicPDE needs the model sf.DeepBSDE")
         require_memory(f"{n:,} paths", 3 * n * pde.inputs, "Lower batch or evaluation_size.")
         self._pde, self._stack, self._n, self._steps = pde, network.stack, n, network.steps
         self._dt = pde.horizon / network.steps
