@@ -3,10 +3,12 @@
 import sys
 
 import circle
+import closed_form
 import deep
 import estimators
 import files
 import filtering
+import ground_states
 import kuramoto
 import network_variants
 import networks
@@ -24,6 +26,8 @@ if __name__ == "__main__":
         network_variants,
         pdes,
         deep,
+        ground_states,
+        closed_form,
         files,
         filtering,
         sweeps,

@@ -10,12 +10,15 @@ from .data import Data, Samples, Stream
 from .domains import Euclidean, Torus
 from .errors import Interrupted, SolveError
 from .features import Feature, GaussianFeature, RidgeFeature
+from .ground.objective import GroundState
 from .interactions import EnergyKernel, GaussianKernel, Kernel
 from .kernel_flow import KernelFlow
 from .losses import Loss
 from .methods import Particles, SmoothedParticles, Spectral
 from .network.deep import Autoencoder, Deep, DeepFeatures
+from .network.fourier_features import FourierFeatures
 from .network.models import IntegralTransform, Neuron, RandomFeatures, TwoLayer
+from .network.product_features import ProductFeatures
 from .network.resnet import ResidualFeatures, ResNet
 from .network.teacher import Teacher
 from .network_flow import NetworkFlow
@@ -37,8 +40,10 @@ __all__ = [
     "EnergyKernel",
     "Euclidean",
     "Feature",
+    "FourierFeatures",
     "GaussianFeature",
     "GaussianKernel",
+    "GroundState",
     "IntegralTransform",
     "Interrupted",
     "Kernel",
@@ -48,6 +53,7 @@ __all__ = [
     "Neuron",
     "ParabolicPDE",
     "Particles",
+    "ProductFeatures",
     "RandomFeatures",
     "ResNet",
     "ResidualFeatures",

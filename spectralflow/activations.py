@@ -150,6 +150,13 @@ class CompiledActivation(Activation):
     def _settings(self) -> dict[str, Any] | str:
         return self.name
 
+    def __eq__(self, other: object) -> bool:
+        """So that an unpickled flow still matches its file."""
+        return isinstance(other, CompiledActivation) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __repr__(self) -> str:
         return repr(self.name)
 

@@ -247,9 +247,9 @@ def test_what_does_not_apply_is_refused():
         (lambda: run.first_variation(), "no first_variation"),
         (lambda: sf.frequency.filtering(run), "needs labels"),
         (lambda: sf.DeepBSDE(4, "tanh").function(run[-1].parameters, x), "flow.state"),
-        (lambda: sf.NetworkFlow(sf.TwoLayer("tanh"), pde()), "needs the model sf.DeepBSDE"),
+        (lambda: train(sf.NetworkFlow(sf.TwoLayer("tanh"), pde())), "needs the model sf.DeepBSDE"),
         (lambda: train(flow(sf.Data(x, x))), "needs the objective sf.ParabolicPDE"),
-        (lambda: flow(test=pde()), "leave test out"),
+        (lambda: train(flow(test=pde())), "leave test out"),
         (lambda: train(flow(), batch=10**13), "GB of memory"),
         (lambda: sf.solve(flow(), sf.SmoothedParticles(8, smoothing=1), 1, dt=1), "use Particles"),
     ]:

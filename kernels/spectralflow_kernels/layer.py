@@ -164,16 +164,18 @@ def forward_tile(
 ) -> None:
     """Leave the tile's activations, and the sums for its outputs, in `scratch`."""
     lanes, count = line_lanes(w), x.shape[0]
-    constants, values, second_row = scratch.constants, scratch.values, plan.tile * lanes
-    keep_slopes, constant_step = plan.level >= INPUT_GRADIENT, lanes if plan.variance > 0 else 0
+    constants, values = scratch.constants, scratch.values
+    keep_slopes, constant_step = plan.level >= INPUT_GRADIENT, 4 * lanes if plan.variance > 0 else 0
     for i in range(count if plan.variance > 0 else 1):
         square = 0.0 + plan.inner - plan.inputs
         for j in range(plan.inputs if plan.variance > 0 else 0):
             square += x[i, j] * x[i, j]
-        variance = full_like(load_lines(w, 0, 1), activation.variance + plan.variance * square)
+        variance = full_like(
+            load_lines(constants, 0, 2), activation.variance + plan.variance * square
+        )
         first, second = activation.prepare(variance)
-        store(constants, i * lanes, first)
-        store(constants, second_row + i * lanes, second)
+        store(constants, i * constant_step, first)
+        store(constants, i * constant_step + 2 * lanes, second)
 
     for column in range(0, plan.inner, plan.columns):
         depth = load_inputs(plan, x, column, scratch.inputs)
@@ -189,8 +191,8 @@ def forward_tile(
                 for i in range(count):
                     place = band.values + (i * BAND + k) * lanes
                     z = load_lines(values, place, 2)
-                    first_pair = full_like(z, item(constants, i * constant_step))
-                    second_pair = full_like(z, item(constants, second_row + i * constant_step))
+                    first_pair = load_lines(constants, i * constant_step, 2)
+                    second_pair = load_lines(constants, i * constant_step + 2 * lanes, 2)
                     value, slope = activation.evaluate(z, first_pair, second_pair)
                     store(values, place, value)
                     if keep_slopes:

@@ -1,7 +1,8 @@
 """A model at a given width and precision, which objectives drive without knowing its form."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,9 @@ from ..arrays import FloatArray
 from ..checks import require_memory
 from ..losses import Loss
 from .packing import Packing
+
+# From the packed parameters to the mean loss on one table of samples, and the rows of its gradient.
+TableGradient = Callable[[FloatArray], tuple[float, FloatArray]]
 
 
 class Network(ABC):
@@ -29,6 +33,11 @@ class Network(ABC):
     @abstractmethod
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         """The gradient of the mean over samples of cotangent·f(x)."""
+
+    def outputs_and_pullback(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        return self.forward(w, x), self.pullback(w, x, cotangents)
 
     def held_pullback(
         self, w: FloatArray, x: FloatArray, cotangents: FloatArray
@@ -75,3 +84,31 @@ class Network(ABC):
         """The mean loss and its gradient."""
         summed, cotangents = loss.apply(self.forward(w, x), labels)
         return summed / len(x), self.pullback(w, x, np.ascontiguousarray(cotangents))
+
+    def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
+        """`gradient` for a run in which the samples and the frozen parameters never change."""
+        return lambda w: self.gradient(w, x, labels, loss)
+
+    def write_features(
+        self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray
+    ) -> None:
+        """Φ as [sample, name, neuron], for parameters in which f = Φ·weights/m + the rest.
+
+        All outputs have the same features.
+        """
+        first_output = np.eye(1, self.outputs, dtype=w.dtype)
+        share = np.empty((self.packing.neurons, self.outputs), w.dtype)
+        for i, row in enumerate(out):
+            gradient = self.pullback(w, x[i : i + 1], first_output).sum(axis=0)
+            for own, name in zip(row, names, strict=True):
+                own[:] = self.packing.read(gradient, name, share)[:, 0]
+
+    def features(self, w: FloatArray, x: FloatArray, names: Sequence[str]) -> FloatArray:
+        """Φ as a matrix. Its longer axis is contiguous, which saves LAPACK a copy."""
+        shape = len(names), self.packing.neurons
+        is_tall = len(x) >= math.prod(shape)
+        out = (
+            np.moveaxis(np.empty((*shape, len(x))), 2, 0) if is_tall else np.empty((len(x), *shape))
+        )
+        self.write_features(w, x, names, out)
+        return out.reshape(len(x), -1)

@@ -12,6 +12,30 @@ from ..activations import Activation
 from ..arrays import FloatArray
 
 
+def activate_tile(
+    activation: Activation, plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray
+) -> FloatArray:
+    """A tile's activations as [band, sample, neuron], which are also left in `scratch`.
+
+    So are the slopes, for an activation that is written in Python.
+    """
+    lanes, count = LINE_BYTES // w.itemsize, len(x)
+    panels = w.size // (plan.rows * lanes)
+    shape = -(-panels // BAND), plan.tile, BAND * lanes
+    values, slopes = (
+        part[: math.prod(shape)].reshape(shape)[:, :count, : panels * lanes]
+        for part in (scratch.values, scratch.slopes)
+    )
+    kernel = activation.kernel(plan.variance > 0)
+    values_only = plan._replace(level=OUTER_GRADIENT, output_factor=0.0)
+    kernels.forward_tile(kernel, values_only, scratch, w, x)
+    if isinstance(kernel, Identity):
+        values[-1, :, (panels - 1) % BAND * lanes + lanes :] = 0  # which no neuron fills
+        variances = scratch.constants[: 4 * count * lanes : 4 * lanes, None]
+        values[:], slopes[:] = activation.apply(values, variances if plan.variance else None)
+    return values
+
+
 class PythonSweep:
     def __init__(self, activation: Activation) -> None:
         self._activation = activation
@@ -25,25 +49,13 @@ class PythonSweep:
         add: bool,
     ) -> float:  # fmt: skip
         """`kernels.sweep`, pausing on each tile to apply the activation."""
-        lanes, summed = LINE_BYTES // w.itemsize, 0.0
-        panels = w.size // (plan.rows * lanes)
-        shape = -(-panels // BAND), plan.tile, BAND * lanes
-        values, slopes = (
-            part[: math.prod(shape)].reshape(shape)[..., : panels * lanes] for part in scratch[2:4]
-        )
-        variances = scratch.constants[: plan.tile * lanes : lanes, None]
-        keeping = plan._replace(level=OUTER_GRADIENT)
-        arguments_only = keeping._replace(output_factor=0.0)
+        summed = 0.0
         kernels.transpose_weights(plan, scratch, w, input_gradient.size > 0)
         for start in range(0, len(x), plan.tile):
             tile, count = slice(start, start + plan.tile), min(plan.tile, len(x) - start)
-            kernels.forward_tile(Identity(), arguments_only, scratch, w, x[tile])
-            values[-1, :, (panels - 1) % BAND * lanes + lanes :] = 0  # which no neuron fills
-            values[:, :count], slopes[:, :count] = self._activation.apply(
-                values[:, :count], variances[:count] if plan.variance else None
-            )
+            activate_tile(self._activation, plan, scratch, w, x[tile])
             if plan.output_factor:
-                kernels.collect_tile(keeping, scratch, w, count)
+                kernels.collect_tile(plan._replace(level=OUTER_GRADIENT), scratch, w, count)
             summed += kernels.backward_tile(
                 plan, scratch, w, x[tile], loss, labels[tile], outputs[tile], gradient,
                 input_gradient[tile], add or start > 0,

@@ -86,7 +86,7 @@ class Tiling:
         zeros = partial(aligned_zeros, dtype=layout.dtype)
         return Scratch(
             inputs=zeros(tile * self.columns),
-            constants=zeros(2 * tile * lanes),
+            constants=zeros(4 * tile * lanes),
             values=zeros(0 if by_tables and inner <= self.columns else tile * neurons),
             slopes=zeros(neurons * (round_up(inner, lanes) if by_tables else tile)),
             cotangents=zeros(tile * (outputs + 1)),

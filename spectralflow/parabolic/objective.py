@@ -11,6 +11,7 @@ from ..checks import UserFunction, number, require_memory, whole_number
 from ..losses import LOSSES
 from ..network.network import Network
 from ..network.objectives import STREAM_BATCH, Gradient, Objective
+from ..network.problem import Problem
 from ..randomness import Draws
 from ..storable import Storable
 from .diffusion import Coefficient, Diffusion
@@ -104,10 +105,10 @@ class ParabolicPDE(Objective, Storable):
     def labels(self) -> NoReturn:  # type: ignore[override]
         raise ValueError("this needs labels, and a ParabolicPDE has none")
 
-    def pair_with(self, model: object, test: object) -> None:
-        if not isinstance(model, DeepBSDE):
+    def admit(self, problem: Problem, smoothing: float) -> None:
+        if not isinstance(model := problem.model, DeepBSDE):
             raise TypeError(f"ParabolicPDE needs the model sf.DeepBSDE, not {model!r}")
-        if test is not None:
+        if problem.test is not None:
             raise ValueError("a ParabolicPDE's risk is already on paths of its own; leave test out")
 
     def _loss(self, network: Network, w: FloatArray, n: int) -> float:
