@@ -12,6 +12,7 @@ import ground_states
 import kuramoto
 import network_variants
 import networks
+import pdes
 import sweeps
 import torus
 from timing import HEADER
@@ -23,6 +24,7 @@ if __name__ == "__main__":
         kuramoto,
         networks,
         network_variants,
+        pdes,
         deep,
         ground_states,
         closed_form,

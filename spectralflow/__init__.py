@@ -22,6 +22,8 @@ from .network.product_features import ProductFeatures
 from .network.resnet import ResidualFeatures, ResNet
 from .network.teacher import Teacher
 from .network_flow import NetworkFlow
+from .parabolic.model import DeepBSDE
+from .parabolic.objective import ParabolicPDE
 from .solution import Solution
 from .solving import resume, solve
 from .storage.loading import load
@@ -33,6 +35,7 @@ __all__ = [
     "Comparison",
     "Data",
     "Deep",
+    "DeepBSDE",
     "DeepFeatures",
     "EnergyKernel",
     "Euclidean",
@@ -48,6 +51,7 @@ __all__ = [
     "Loss",
     "NetworkFlow",
     "Neuron",
+    "ParabolicPDE",
     "Particles",
     "ProductFeatures",
     "RandomFeatures",
