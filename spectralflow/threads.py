@@ -154,6 +154,14 @@ def spread(
     ]
 
 
+def share(
+    kernel: Callable[..., None], *arguments: Any, size: int, seconds: float, unit: int = BLOCK
+) -> None:
+    """`spread` for a kernel that takes `arguments` and then the start and stop of its range."""
+    for parts in schedule(size, seconds, unit):
+        together(*[functools.partial(kernel, *arguments, *p.indices(size)[:2]) for p in parts])
+
+
 def deal(task: Callable[[slice], object], size: int, seconds: float, unit: int = 1) -> None:
     """Like `spread`, but each thread takes the next slice when it is free, so none waits for long.
 

@@ -97,7 +97,7 @@ def adam(
     """
     size = rates.size
     first_share, second_share = 1 - 0.9 ** (step + 1.0), 1 - 0.999 ** (step + 1.0)
-    for i in range(start, stop if stop < size else size, BLOCK):
+    for i in range(start, stop, BLOCK):
         rate = load(rates, i, BLOCK)
         velocity = where_less(0.0 - rate, 0.0, factor * _summed(parts, i), 0.0)
         first, second = load(y, size + i, BLOCK), load(y, 2 * size + i, BLOCK)

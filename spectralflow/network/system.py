@@ -1,7 +1,6 @@
 """The particle system of a network: descent, decay, noise, the sphere and Adam."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..losses import LOSSES
 from ..methods import Particles, SmoothedParticles
 from ..randomness import BATCHES, NOISE, Draws
 from ..system import Stepping, System
-from ..threads import spread
+from ..threads import share
 from .initial import InitialLaw
 from .network import Network
 from .objectives import Walkers
@@ -75,9 +74,8 @@ class _Descent(PythonDynamics):
 
     def _adam(self, y: FloatArray, parts: FloatArray, sign: float, out: FloatArray) -> None:
         size, factor = self._packing.size, sign / self._problem.objective.unit
-        arguments: Any = y, parts, factor, self._rates, self._step, self._adam_step, out
-        adam: Any = partial(descent.adam, *arguments)
-        spread(lambda part: adam(part.start, part.stop), size, 1e-9 * size)
+        arguments = y, parts, factor, self._rates, self._step, self._adam_step, out
+        share(descent.adam, *arguments, size=size, seconds=1e-9 * size)
 
     def leap(self, work: FloatArray, steps: int, count: int) -> bool:
         """Plain Adam, whose three rows of slopes cost a large network more than its gradient."""
@@ -174,10 +172,10 @@ class NetworkSystem(System):
         if self._ceiling is not None:
             return Slack(self._ceiling)
         scale = self._problem.objective.scale
-        share = 100 * float(np.finfo(stepping.dtype).eps) + (0 if stepping.dt else stepping.rtol)
+        error = 100 * float(np.finfo(stepping.dtype).eps) + (0 if stepping.dt else stepping.rtol)
         if self._may_jump:  # neurons chatter across the kinks
-            return Slack(share * scale, of_first=0.02, of_descent=0.1)
-        return Slack(share * scale, of_first=share)
+            return Slack(error * scale, of_first=0.02, of_descent=0.1)
+        return Slack(error * scale, of_first=error)
 
     def describe(self) -> dict[str, Any]:
         stepping, objective = self._stepping, self._problem.objective

@@ -13,23 +13,15 @@ from spectralflow_kernels import paths
 from ..arrays import Array
 from ..checks import UserFunction, drop_column_axis, real_array
 from ..data import rows
-from ..threads import SHORTEST_TASK, spread
+from ..threads import share
 
 Coefficient = ArrayLike | Callable[..., Any]
 
 
 def over_paths(shape: tuple[int, ...], *calls: tuple[Any, ...]) -> None:
     """Share out kernels of `paths`, each with its arguments, on arrays of about this shape."""
-    n, seconds = shape[1], 5e-10 * len(calls) * math.prod(shape)
-
-    def task(part: slice) -> None:
-        for kernel, *arguments in calls:
-            kernel(*arguments, part.start, min(part.stop, n))
-
-    if seconds < 2 * SHORTEST_TASK:
-        task(slice(0, n))
-    else:
-        spread(task, n, seconds, unit=2)
+    for kernel, *arguments in calls:
+        share(kernel, *arguments, size=shape[1], seconds=1e-9 * math.prod(shape), unit=2)
 
 
 def new_key(rng: np.random.Generator) -> int:
