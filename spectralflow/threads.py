@@ -68,7 +68,7 @@ class _Helper:
                 self._bell.acquire()
             try:
                 self._outcome = self._task()
-            except Exception as error:
+            except BaseException as error:  # which the poster raises
                 self._outcome = error
 
     def post(self, task: Callable[[], Any]) -> None:
@@ -99,7 +99,7 @@ class _Helper:
             )
         outcome = self._outcome if was_done else self._task()
         self._task = self._outcome = None
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, BaseException):
             raise outcome
         return outcome
 

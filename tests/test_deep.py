@@ -304,6 +304,7 @@ REFUSED = {
     "sphere": lambda: solve(RESNET, stepper="proximal", sphere=True),
     "needs a gradient flow": lambda: solve(sf.IntegralTransform("tanh"), stepper="proximal"),
     "exact risk needs a student": lambda: solve(DEEP, sf.Teacher("relu", [1], [[1, 0]])),
+    "do not tell its numbers": lambda: RESNET.function(solve(RESNET)[0].parameters, X),
     r"z must have shape \(n, 2\)": lambda: solve(sf.Autoencoder(2, "tanh"))[0].decode(X),
     "data must be": lambda: solve(RESNET)[0].costates(X),
     "y must have 1 columns": lambda: solve(RESNET)[0].costates(sf.Data(X, X)),
@@ -315,3 +316,15 @@ REFUSED = {
 def test_bad_input_is_refused_by_name(message):
     with pytest.raises((ValueError, TypeError), match=message):
         REFUSED[message]()
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid", "relu", "gelu"])
+def test_the_signal_survives_many_layers(name):
+    chain = first_state(sf.Deep([6] * 8, name), m=2000).function(X)
+    assert 1e-4 < chain.std() < 10
+
+
+def test_a_rest_with_frozen_outer_weights_has_a_small_residual():
+    flow = sf.NetworkFlow(sf.ResNet(2, "tanh"), DATA, rates={"a": 0}, weight_decay=1)
+    residuals = sf.solve(flow, sf.Particles(3), 60, save_at=[0, 60]).pontryagin_residual()
+    assert residuals[1].max() < 1e-6 < 0.1 < residuals[0].min()

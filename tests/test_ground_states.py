@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy.linalg import eigh_tridiagonal
+from scipy.linalg import eigh_tridiagonal, eigvalsh_tridiagonal
 
 import spectralflow as sf
 
@@ -226,3 +226,21 @@ def test_a_kink_too_sharp_to_sample_has_no_error_bar():
 def test_divergence_raises(stepper, dt):
     with pytest.raises(sf.SolveError, match="unstable"):
         train(sf.GroundState(quartic, 1), t_end=200 * dt, dt=dt, stepper=stepper)
+
+
+@pytest.mark.parametrize(
+    "potential",
+    [
+        lambda x: 100 * np.cos(np.pi * x) + (x / 8) ** 8,
+        lambda x: 20 * np.cos(np.pi * x) + (x / 6) ** 4,
+        lambda x: 20 * np.cos(np.pi * x) + (x / 12) ** 20,
+        lambda x: np.exp(-x) + x,
+    ],
+)
+def test_the_lowest_of_many_wells_is_found(potential):
+    x, spacing = np.linspace(-16, 16, 8001, retstep=True)
+    bands = np.minimum(potential(x), 1e6) + 2 / spacing**2, np.full(8000, -1 / spacing**2)
+    (exact,) = eigvalsh_tridiagonal(*bands, select="i", select_range=(0, 0))
+    flow = sf.NetworkFlow(sf.TwoLayer("tanh"), sf.GroundState(potential, 1))
+    (state,) = sf.solve(flow, sf.Particles(32), 10, dt=0.02, stepper="adam", save_at=[10])
+    assert state.risk == pytest.approx(exact, rel=0.01)

@@ -268,3 +268,27 @@ def test_a_source_that_fails_during_training_is_named():
     problem = pde(source=lambda t, x, u, z: np.sqrt(0.5 - z[:, 0] ** 2))
     with pytest.raises(sf.SolveError, match="source is nan at t ="):
         train(flow(problem), 200, dt=0.3)
+
+
+STIFF = {
+    "drift": ({"terminal": lambda x: x**2, "drift": lambda t, x: -30 * x}, 1 / 60),
+    "growth": (
+        {"terminal": lambda x: 1 + np.sin(x), "source": lambda t, x, u, z: 6 * u},
+        np.exp(6),
+    ),
+    "damping": ({"terminal": np.cos, "source": lambda t, x, u, z: -12 * u}, np.exp(-12.5)),
+}
+
+
+@pytest.mark.parametrize("name", STIFF)
+def test_a_stiff_problem_is_refused_or_right(name):
+    terms, exact = STIFF[name]
+    pde = sf.ParabolicPDE(**terms, start=0.0, horizon=1)
+
+    def value(steps):
+        flow = sf.NetworkFlow(sf.DeepBSDE(steps, "tanh"), pde)
+        return sf.solve(flow, sf.Particles(8), 9, dt=0.03, stepper="adam", save_at=[9])[0].value
+
+    with pytest.raises(ValueError, match=r"at least \d+ steps"):
+        value(20)
+    assert value(160) == pytest.approx(exact, rel=0.05)

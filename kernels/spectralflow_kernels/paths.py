@@ -85,13 +85,13 @@ def standardise(
 
 @kernel
 def read_controls(
-    outputs: FloatArray, unit: float, dw: Array, z: Array, gains: Array, first: int, last: int
+    outputs: FloatArray, units: Array, dw: Array, z: Array, gains: Array, first: int, last: int
 ) -> None:
-    """Z = unit·outputs, and gains = Z·ΔW."""
+    """Zₙ = unitsₙ·outputsₙ, and gains = Z·ΔW."""
     width = dw.shape[2]
     for step in range(dw.shape[0]):
         for i in range(first, last):
-            output, kick, row = outputs[step, i], dw[step, i], z[step, i]
+            output, kick, row, unit = outputs[step, i], dw[step, i], z[step, i], units[step]
             for j in range(width):
                 row[j] = unit * output[j]
             a = b = c = d = 0.0  # four sums, so that none waits for another
@@ -143,11 +143,12 @@ def write_cotangents(
 
 
 @kernel
-def nudge(z: Array, size: float, directions: Array, out: Array, first: int, last: int) -> None:
-    """zₙ + size·directions[0] at each step."""
+def nudge(z: Array, sizes: Array, directions: Array, out: Array, first: int, last: int) -> None:
+    """zₙ + sizesₙ·directions[0] at each step."""
     start, stop = first * z.shape[2], last * z.shape[2]
     direction = directions.reshape(-1)[start:stop]
     for step in range(z.shape[0]):
         old, new = z[step].reshape(-1)[start:stop], out[step].reshape(-1)[start:stop]
+        size = sizes[step]
         for j in range(old.size):
             new[j] = old[j] + size * direction[j]

@@ -10,6 +10,7 @@ from .envelope import Envelope, Gaussian
 from .symmetry import symmetry_group
 
 _MOST_WELLS = 16
+_MOST_SEARCHES = 4
 _MOST_STEPS = 300
 _WIDEST_RATIO = 1e6  # of a well's widths; beyond it, rounding hides the softest axis
 _DIFFERENCE = 0.25  # in widths: long enough to see a jump in the potential
@@ -36,12 +37,12 @@ class Landscape:
         unit = Gaussian(np.zeros(self._dim), np.eye(self._dim), np.ones(self._dim))
         with np.errstate(all="ignore"):
             wells = [self._fit(unit)]
-            self.require_confining(first := wells[0].gaussian)
-            for bottom in self._bottoms(first):
-                if _is_new(bottom, wells):
-                    found = self._fit(first._replace(centre=bottom))
-                    wells += [found] * _is_new(found.gaussian.centre, wells)
-        wells.sort(key=lambda well: well.energy)
+            self.require_confining(wells[0].gaussian)
+            for _ in range(_MOST_SEARCHES):  # a wide Gaussian sees only some of the narrow wells
+                lowest = wells[0]
+                wells = self._with_nearby(wells)
+                if wells[0].energy > lowest.energy - 0.05 * lowest.gaussian.kinetic(self._c).sum():
+                    break
         self.require_confining(best := wells[0].gaussian)
         # A Gaussian misjudges a well's energy by some hundredths of its kinetic energy.
         excess = np.array([well.energy - wells[0].energy for well in wells])
@@ -54,6 +55,19 @@ class Landscape:
             same = next((k for k in distinct if any(map(kept[k].holds, images))), i)
             distinct[same] = distinct.get(same, 0.0) + weights[i]
         return Envelope.of([kept[k] for k in distinct], np.array([*distinct.values()]), group)
+
+    def _with_nearby(self, wells: list[_Well]) -> list[_Well]:
+        """These wells and those found from the first of them, lowest first."""
+        wells, (energy, first) = list(wells), wells[0]
+        for bottom in self._bottoms(first):
+            if self._values(bottom[None])[0] > energy + first.kinetic(self._c).sum():
+                break
+            trials = [Gaussian(bottom, first.axes, first.widths / 2**k) for k in range(12)]
+            energies = np.nan_to_num([self._energy(trial) for trial in trials], nan=np.inf)
+            start = trials[int(energies.argmin())]
+            if _is_new(start, wells) and _is_new((found := self._fit(start)).gaussian, wells):
+                wells.append(found)
+        return sorted(wells, key=lambda well: well.energy)[:_MOST_WELLS]
 
     def require_confining(self, around: Gaussian) -> None:
         """The potential must be defined near the Gaussian, and still be rising far from it."""
@@ -153,8 +167,12 @@ class Landscape:
         return bottoms
 
 
-def _is_new(point: Array, wells: list[_Well]) -> bool:
-    return not any(well.gaussian.holds(point) for well in wells)
+def _is_new(gaussian: Gaussian, wells: list[_Well]) -> bool:
+    """A wide Gaussian over many wells does not stand for a narrow one at its centre."""
+    return not any(
+        known.holds(gaussian.centre) and known.widths.max() < 3 * gaussian.widths.max()
+        for _, known in wells
+    )
 
 
 def _moved(gaussian: Gaussian, shift: Array, stretch: Array) -> Gaussian:

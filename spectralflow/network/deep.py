@@ -25,7 +25,8 @@ class Deep(Model):
     `scale` multiplies the last layer.
 
     By default they start as in `TwoLayer`, except that a = b·W in all layers but the last, for
-    one standard normal matrix W. With independent a and b, z would vanish as m grows.
+    one normal matrix W that keeps the size of z. With independent a and b, z would vanish as m
+    grows.
     """
 
     def __init__(
@@ -61,9 +62,12 @@ class Deep(Model):
         inputs = [structure.share(name)[0] for name in structure.inner]
         mixes = [rng.standard_normal(shape) for shape in zip(inputs, self.sizes, strict=False)]
         drawn = super().draw(rng, structure, m, given)
+        nodes, weights = np.polynomial.hermite_e.hermegauss(16)  # b·z + bias has a variance near 2
+        slope = np.average(self.activation.derivative(2**0.5 * nodes) ** 2, weights=weights) ** 0.5
         for i, mix in enumerate(mixes, 1):
             if (name := f"a{i}") in drawn:
-                drawn[name] = ((drawn | given)[f"b{i}"] @ mix).reshape(drawn[name].shape)
+                gain = np.sqrt(len(mix)) / (slope or 1.0)  # the output varies like the input
+                drawn[name] = ((drawn | given)[f"b{i}"] @ (gain * mix)).reshape(drawn[name].shape)
         return drawn
 
     def network(

@@ -129,11 +129,11 @@ class ExactSystem(System):
 def _require_closed_form(problem: Problem, stepping: Stepping) -> None:
     objective, outer = problem.objective, problem.model.outer
     inner = [name for name in problem.trained if name not in outer]
-    if inner:
+    if type(objective) is not SampleObjective or objective.is_stream:
+        reason = "the objective must be sf.Data(x, y)"
+    elif inner:
         reason = f"f must be linear in what is trained, but {problem.model!r} trains {inner}"
         reason += "; use RandomFeatures, or give those a rate of 0" if outer else ""
-    elif type(objective) is not SampleObjective or objective.is_stream:
-        reason = "the objective must be sf.Data(x, y)"
     elif objective.loss is not LOSSES["squared"]:
         reason = f"the loss must be squared, not {objective.loss!r}"
     elif problem.diffusion or stepping.batch:

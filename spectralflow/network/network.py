@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..arrays import FloatArray
-from ..checks import require_memory
 from ..losses import Loss
 from .packing import Packing
+
+_JACOBIAN_FLOATS = 2**24  # held at a time, for a tangent kernel
 
 # From the packed parameters to the mean loss on one table of samples, and the rows of its gradient.
 TableGradient = Callable[[FloatArray], tuple[float, FloatArray]]
@@ -59,21 +60,26 @@ class Network(ABC):
     ) -> FloatArray:
         """Θ with shape (n, n′, outputs, outputs), such that df(x)/dt = −E Θ(x, x′)·ℓ′(x′)."""
         packing, outputs = self.packing, self.outputs
-        floats = (len(x) + len(other)) * outputs * packing.size
-        require_memory("the tangent kernel", floats, "Give fewer points.")
+        packed_rates = packing.pack(rates) / packing.particles
+        step = max(1, _JACOBIAN_FLOATS // (outputs * packing.size))
 
         def gradients(points: FloatArray) -> FloatArray:
             rows = np.empty((len(points), outputs, packing.size), w.dtype)
             units = np.eye(outputs, dtype=w.dtype)
             for i, c in np.ndindex(len(points), outputs):
-                rows[i, c] = self.pullback(w, points[i : i + 1], units[c : c + 1]).sum(axis=0)
+                self.pullback(w, points[i : i + 1], units[c : c + 1]).sum(axis=0, out=rows[i, c])
             return rows
 
-        left = gradients(x)
-        right = (left if other is x else gradients(other)) * packing.pack(rates)
-        for row in right.reshape(-1, packing.size) if sphere else ():
-            packing.remove_radial(w, row)
-        return np.asarray(np.tensordot(left, right, (2, 2)).swapaxes(1, 2) / packing.particles)
+        kernel = np.empty((len(x), outputs, len(other), outputs), w.dtype)
+        for j in range(0, len(other), step):
+            right = gradients(other[j : j + step])
+            right *= packed_rates
+            for row in right.reshape(-1, packing.size) if sphere else ():
+                packing.remove_radial(w, row)
+            for i in range(0, len(x), step):
+                block = np.tensordot(gradients(x[i : i + step]), right, (2, 2))
+                kernel[i : i + step, :, j : j + step] = block
+        return kernel.swapaxes(1, 2)
 
     def verify(self, w: FloatArray, x: FloatArray) -> None:  # noqa: B027
         """Check any of the user's functions, near these parameters and inputs."""

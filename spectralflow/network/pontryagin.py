@@ -79,8 +79,8 @@ class ResNetState(NetworkState):
         """How far each layer's Eₓ H is above its least value, with shape (depth,): (34).
 
         It is 0 at a global minimum of the energy. The least value is taken over the layer's own
-        inner weights and the further rows of `b`, (k, D), whose bias is 0; if they are frozen,
-        each stays where it is. Weight decay counts as part of H. Without it H has no lower bound
+        inner weights and the further rows of `b`, (k, D), whose bias is 0; what is frozen
+        stays as it is. Weight decay counts as part of H. Without it H has no lower bound
         in a, so ‖a‖ is held to 1 more than the layer's greatest.
         """
         problem, own = self._problem, self.parameters
@@ -96,8 +96,15 @@ class ResNetState(NetworkState):
         for name, values in ("b", inner), ("bias", bias):
             if name in problem.trained and values is not None:
                 costs += decay / 2 * np.square(values).reshape(*sizes.shape, -1).sum(axis=2)
-        present = (a * (forces[:, :m] + decay / 2 * a)).sum(axis=2) + costs[:, :m]
-        radius = 1 + np.linalg.norm(a, axis=2).max(axis=1, keepdims=True)
-        best = costs - (sizes**2 / (2 * decay) if decay else radius * sizes)
-        least = best.min(axis=1) if "b" in problem.trained else best[:, :m].mean(axis=1)
-        return np.asarray(np.maximum(present.mean(axis=1) - least, 0.0))
+        present = (a * forces[:, :m]).sum(axis=2) + costs[:, :m]
+        moves = "b" in problem.trained
+        if "a" in problem.trained:
+            present += decay / 2 * (a * a).sum(axis=2)
+            radius = 1 + np.linalg.norm(a, axis=2).max(axis=1, keepdims=True)
+            best = costs - (sizes**2 / (2 * decay) if decay else radius * sizes)
+            least = best.min(axis=1, keepdims=True) if moves else best[:, :m]
+        else:  # each neuron keeps its a
+            each = zip(a, forces, costs, strict=True)
+            least = np.array([(own @ g.T + cost).min(axis=1) for own, g, cost in each])
+        gaps = present - least if moves or "a" in problem.trained else 0 * present
+        return np.asarray(np.maximum(gaps.mean(axis=1), 0.0))

@@ -81,10 +81,12 @@ class ResNet(Model):
         return Structure(Part(shapes, self.depth), inputs=inputs)
 
     def sizes_of(self, parameters: Mapping[str, Any], x: FloatArray) -> tuple[int, int]:
-        inputs = x.shape[1] if x.ndim == 2 else 1
-        if isinstance(self.lifting, np.ndarray):
-            inputs = self.lifting.shape[1] - 1
-        return inputs, 1 if self.readout is None else len(self.readout)
+        if self.readout is None or not isinstance(self.lifting, np.ndarray):
+            raise ValueError(
+                "a ResNet's parameters do not tell its numbers of inputs and outputs; use "
+                "flow.state(parameters).function(x), or give matrices as lifting and readout"
+            )
+        return self.lifting.shape[1] - 1, len(self.readout)
 
     def spread(self, name: str, share: tuple[int, ...]) -> float:
         return float(share[0] ** -0.5) if name == "b" else 1.0

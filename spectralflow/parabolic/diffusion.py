@@ -87,7 +87,7 @@ class Diffusion:
         own = self._forms["sigma"][1]
         return own[1] if len(own) == 2 else self.dim
 
-    def _at(self, name: str, t: float, x: Array) -> Array:
+    def at(self, name: str, t: float, x: Array) -> Array:
         """A coefficient, with a first axis that fits the paths."""
         values, (varies, own) = getattr(self, name), self._forms[name]
         if isinstance(values, UserFunction):
@@ -107,17 +107,17 @@ class Diffusion:
         over_paths(dw.shape, draw)
         for step, kicks in enumerate(dw):
             now, here = t + step * dt, x[step]
-            sigma = self._at("sigma", now, here)
+            sigma = self.at("sigma", now, here)
             if sigma.ndim == 2:
                 moves = sigma * kicks
             elif len(sigma) == 1:
                 moves = kicks @ sigma[0].T
             else:
                 moves = np.einsum("nij,nj->ni", sigma, kicks)
-            there, pull = np.add(here, moves, out=x[step + 1]), self._at("drift", now, here)
+            there, pull = np.add(here, moves, out=x[step + 1]), self.at("drift", now, here)
             there += dt * pull
             if isinstance(drift, UserFunction):
-                there += dt / 2 * (self._at("drift", now + dt, there) - pull)
+                there += dt / 2 * (self.at("drift", now + dt, there) - pull)
 
 
 def _called(function: UserFunction, t: float, x: Array) -> Array:

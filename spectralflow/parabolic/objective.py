@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..arrays import FloatArray
+from ..arrays import Array, FloatArray
 from ..checks import UserFunction, number, require_memory, whole_number
 from ..losses import LOSSES
 from ..network.network import Network
@@ -78,9 +78,12 @@ class ParabolicPDE(Objective, Storable):
         self.evaluation_size = whole_number("evaluation_size", evaluation_size, at_least=1)
 
     def _adopt(self, units: PathUnits, noises: int) -> None:
-        self._units, self._z_unit = units, units.spread / math.sqrt(self.horizon)
+        self._units = units
         self.x, self.inputs, self.outputs = units.starts, units.starts.shape[1], noises
         self.scale = self.unit = units.spread**2
+
+    def _z_units(self, steps: int) -> Array:
+        return self._units.sizes(steps)[1:] / math.sqrt(self.horizon)
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -108,6 +111,11 @@ class ParabolicPDE(Objective, Storable):
     def admit(self, problem: Problem, smoothing: float) -> None:
         if not isinstance(model := problem.model, DeepBSDE):
             raise TypeError(f"ParabolicPDE needs the model sf.DeepBSDE, not {model!r}")
+        if model.steps < self._units.least_steps:
+            raise ValueError(
+                f"{model.steps} time steps cannot follow this drift or source, which changes too "
+                f"fast with x or u; give DeepBSDE at least {self._units.least_steps} steps"
+            )
         if problem.test is not None:
             raise ValueError("a ParabolicPDE's risk is already on paths of its own; leave test out")
 

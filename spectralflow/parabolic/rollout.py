@@ -31,6 +31,7 @@ class Rollout:
         self._dt = pde.horizon / network.steps
         self._times = np.arange(network.steps, dtype=np.float64) * self._dt
         self._frames = pde._units.frames(network.steps)
+        self._sizes, self._z_units = pde._units.sizes(network.steps), pde._z_units(network.steps)
         self._parts = network.stack.batches(n)
         size = (network.steps + 1) * self._parts[0].stop
         self._room = [np.empty(size * width) for width in (pde.inputs, pde.outputs, pde.outputs)]
@@ -59,9 +60,9 @@ class Rollout:
         over_paths(x.shape, (paths.standardise, x, *self._frames, self._inputs))
         stack.forward(w, n)
         y, gains = np.empty((steps + 1, n)), np.empty((steps, n))
-        over_paths(dw.shape, (paths.read_controls, self._outputs, pde._z_unit, dw, z, gains))
+        over_paths(dw.shape, (paths.read_controls, self._outputs, self._z_units, dw, z, gains))
         y[0] = self._first_values[:n]
-        y[0] = pde._units.level + pde._units.spread * y[0]
+        y[0] = pde._units.level + self._sizes[0] * y[0]
         at = Arguments(self._times, x[:-1], y[:-1], z)
         if pde._source:
             h = pde._source.advance(at, y, gains, self._dt)
@@ -76,13 +77,15 @@ class Rollout:
         average. That takes one call of h instead of k.
         """
         pde, steps, n = self._pde, self._steps, len(misses)
-        source, dw, spread = pde._source, self._arrays(n)[1], pde._units.spread
+        source, dw = pde._source, self._arrays(n)[1]
         p, q = np.empty((steps + 1, n)), np.empty((steps, n))
-        p[-1] = 2 * pde._z_unit * misses
-        slopes = source.slopes_in_u(at, h, spread) if source else h
+        p[-1] = 2 * misses
+        slopes = source.slopes_in_u(at, h, self._sizes[:-1, None]) if source else h
         paths.retreat_values(p, q, slopes, self._dt)
-        self._first_cotangents[:n] = p[0] * (spread / pde._z_unit)
-        unit = pde._z_unit / math.sqrt(pde.outputs)
+        self._first_cotangents[:n] = p[0] * self._sizes[0]
+        p[1:] *= self._z_units[:, None]
+        q *= self._z_units[:, None]
+        unit = self._z_units / math.sqrt(pde.outputs)
         if not source or "z" not in source.uses:
             q[:], directions = 0.0, dw
         elif signs is None:

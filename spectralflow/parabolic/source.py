@@ -111,17 +111,17 @@ class Source:
         self._retrying(job)
         return h
 
-    def slopes_in_u(self, at: Arguments, h: Array, unit: float) -> Array:
+    def slopes_in_u(self, at: Arguments, h: Array, unit: Array) -> Array:
         if "u" not in self.uses:
             return np.zeros_like(h)
         moved = at.u + np.sqrt(self.function.rounding * unit * (np.abs(at.u) + unit))
         return np.asarray((self.values(at._replace(u=moved)) - h) / (moved - at.u))
 
-    def slopes_in_z(self, at: Arguments, h: Array, unit: float, directions: Array) -> Array:
+    def slopes_in_z(self, at: Arguments, h: Array, unit: Array, directions: Array) -> Array:
         """Along one direction for each path, given with shape (1, n, k)."""
         step, moved = math.sqrt(self.function.rounding) * unit, np.empty_like(at.z)
         over_paths(moved.shape, (nudge, at.z, step, directions, moved))
-        return (self.values(Arguments(*at[:3], moved)) - h) / step
+        return (self.values(Arguments(*at[:3], moved)) - h) / step[:, None]
 
 
 def _seen(at: Arguments, uses: Any) -> list[Any]:

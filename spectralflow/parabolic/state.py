@@ -37,7 +37,7 @@ class PDEState(NetworkState):
 
     def function(self, x: ArrayLike) -> Any:
         """u(0, x), at one point or n. It is learnt only where the paths start."""
-        return self._through(-1, 0, x, self._pde._units.level, self._pde._units.spread)
+        return self._through(-1, 0, x, self._pde._units.level, self._pde._units.sizes(1)[0])
 
     @property
     def value(self) -> float:
@@ -52,7 +52,7 @@ class PDEState(NetworkState):
         if number("t", t, at_least=0) > horizon * (1 + 1e-12):
             raise ValueError(f"t must be at most the horizon, {horizon:g}, not {t:g}")
         step = min(int(t / horizon * steps + 1e-9), steps - 1)
-        return self._through(step, step, x, 0.0, self._pde._z_unit)
+        return self._through(step, step, x, 0.0, self._pde._z_units(steps)[step])
 
     @property
     def gradient(self) -> Parameters:
