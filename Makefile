@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: figures test validate lint bench
+.PHONY: figures test validate lint docs bench
 
 figures: .venv/test.installed
 	$(BIN)/spectralflow reproduce --out figures
@@ -17,6 +17,9 @@ lint: .venv/lint.installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: .venv/docs.installed
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 # These two variables would hold the rivals' BLAS to an old, slow kernel.
 bench: .venv/bench.installed

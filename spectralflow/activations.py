@@ -112,6 +112,7 @@ class Activation(Storable):
         return self.apply(real_array("z", z), None)[0][()]
 
     def derivative(self, z: ArrayLike) -> Any:
+        """σ′(z). Calling the activation itself gives σ(z)."""
         return self.apply(real_array("z", z), None)[1][()]
 
     def __repr__(self) -> str:

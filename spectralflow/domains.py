@@ -67,10 +67,12 @@ class Torus(Domain):
 
     @property
     def lengths(self) -> Array:
+        """The period along each axis."""
         return np.full(self.dim, self.length)
 
     @property
     def volume(self) -> float:
+        """The product of the periods."""
         return float(self.lengths.prod())
 
     def grid(self, size: int | tuple[int, ...]) -> Array:

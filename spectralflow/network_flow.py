@@ -31,8 +31,8 @@ class NetworkFlow(Flow):
     gradient descent with the learning rate m·dt.
 
     Args:
-        model: `TwoLayer`, `RandomFeatures`, `IntegralTransform` or `Neuron`.
-        objective: `Data`, `Stream` or `Teacher`.
+        model: Any model, such as `TwoLayer`, `RandomFeatures`, `Deep` or `ResNet`.
+        objective: `Data`, `Stream`, `Teacher`, `GroundState` or `ParabolicPDE`.
         initial: A dict of parameter arrays, a function `initial(rng, m)` that returns one, or a
             state. A number stands for all neurons; a missing parameter has the default law.
         test: Another objective, whose risk under the same loss is `test_risk`.

@@ -64,6 +64,7 @@ class Solution:
 
     @property
     def t(self) -> Array:
+        """The saved times."""
         return np.array([state.t for state in self._states], dtype=np.float64)
 
     def at(self, t: float) -> Any:

@@ -4,11 +4,14 @@ import pkgutil
 import re
 import runpy
 from pathlib import Path
+from unittest import mock
 
 import matplotlib.pyplot as plt
 import pytest
 from click.testing import CliRunner
 
+import spectralflow as sf
+from spectralflow.schemes import SCHEMES
 from spectralflow_validation import figures, studies
 from spectralflow_validation.cli import main
 from spectralflow_validation.studies import reference_values
@@ -62,10 +65,24 @@ PAGES = {
 @pytest.mark.parametrize("page", PAGES)
 def test_the_code_in_the_docs_runs(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(PAGES[page], {})
+    with mock.patch.dict(SCHEMES):  # one page adds a stepper
+        exec(PAGES[page], {})
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed
+
+
+def test_the_api_page_lists_each_public_name_once():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    lists = re.findall(r"::: spectralflow\n +options:\n +members: \[(.*?)\]", page, re.S)
+    listed = re.findall(r"\w+", " ".join(lists)) + re.findall(r"## `sf\.(\w+)`", page)
+    assert sorted(listed) == sorted(sf.__all__)
+
+
+@pytest.mark.parametrize(("page", "package"), [("validation", studies), ("paper", figures)])
+def test_the_docs_list_each_study_and_figure(page, package):
+    first_column = re.findall(r"^\| `(\w+)`", (ROOT / f"docs/{page}.md").read_text("utf-8"), re.M)
+    assert sorted(first_column) == sorted(names(package))
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)

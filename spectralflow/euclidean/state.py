@@ -78,6 +78,7 @@ class EuclideanState(State):
         return function_at(self._problem, self._problem.target, x)
 
     def density(self, w: ArrayLike) -> Any:
+        """ρ(w), for smoothed particles."""
         if not self._cloud.variance:
             raise Undefined("point particles have no density; solve with SmoothedParticles")
         shape = -1, self._domain.dim
@@ -87,14 +88,17 @@ class EuclideanState(State):
 
     @property
     def particles(self) -> Array:
+        """The particles' places, in a fixed order."""
         return drop_column_axis(self._cloud.points).copy()
 
     @property
     def weights(self) -> Array:
+        """The particles' masses."""
         return self._cloud.weights.copy()
 
     @property
     def mass(self) -> float:
+        """The sum of the weights."""
         return float(self._cloud.weights.sum())
 
     @staticmethod

@@ -32,6 +32,7 @@ class FrequencyErrors:
 
     @property
     def names(self) -> list[str]:
+        """A label for each column of `error`."""
         if self.k is None:
             return ["the low part", "the high part"]
         return [f"k = {k:.4g}" for k in self.k]
@@ -43,6 +44,7 @@ class FrequencyErrors:
 
     @property
     def predicted_time_to_converge(self) -> Array | None:
+        """The same for `predicted`."""
         return None if self.predicted is None else self._crossings(self.predicted)
 
     def _crossings(self, errors: Array) -> Array:
@@ -76,6 +78,7 @@ class FrequencyErrors:
 
     @property
     def verdict(self) -> str:
+        """`low_first` as a sentence."""
         pairs, times, names = self._ranked(), self.time_to_converge, self.names
         if not pairs:
             learned = times[times > 0]
@@ -97,6 +100,7 @@ class FrequencyErrors:
         )
 
     def to_xarray(self) -> "xarray.Dataset":
+        """The errors and their times to converge, in a form that `sweep` can gather."""
         import xarray
 
         axis = "band" if self.k is None else "k"

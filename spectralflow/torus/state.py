@@ -166,6 +166,7 @@ class TorusState(State):
 
     @property
     def weights(self) -> Array:
+        """The particles' masses."""
         return self._particles[1].copy()
 
     def coefficients(self, k: ArrayLike) -> Any:
@@ -189,10 +190,12 @@ class TorusState(State):
 
     @property
     def mass(self) -> float:
+        """∫ρ."""
         return mass(self._held)
 
     @property
     def min_density(self) -> float:
+        """The least value of ρ."""
         values, steps = self._density.resolved_values(), {1: 257, 2: 17, 3: 9}[self._domain.dim]
         lowest = np.unravel_index(values.argmin(), values.shape)
         nearby = [
