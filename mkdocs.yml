@@ -52,7 +52,7 @@ plugins:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             docstring_section_style: list
             group_by_category: false
-            heading_level: 2
+            heading_level: 3
             line_length: 88
             members_order: source
             merge_init_into_class: true

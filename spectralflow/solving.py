@@ -58,6 +58,7 @@ def solve(
             learning rate is `dt`. "auto" is "euler" with noise or batches, "etdrk4" with stiff
             diffusion, and otherwise "rk4" with `dt` and "tsit5" without. "exact" is the closed form
             of random features under the squared loss, for which every time costs the same.
+            "proximal" trains a network by the successive approximations of (72).
         save_at: Increasing times to save, which never change the trajectory. By default 0 and
             41 log-spaced times from t_end/10⁴ to `t_end`; down to 5 if they would pass 64 MB.
         batch: The samples in each step's mini-batch. By default all, or 100 from a `Stream`.
