@@ -1,5 +1,8 @@
 """The circle's Numba kernels against NumPy."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import spectralflow as sf
+import spectralflow_kernels
 from cases import TWO_PI, displacement
 from spectralflow.arrays import padded
 from spectralflow.checks import UserFunction
@@ -99,3 +103,14 @@ def test_stage_and_error_kernels(seed):
     )
     work[3, seed % 48] = np.nan
     assert np.isnan(runge_kutta.error_ratio(work, error_weights, 0.3, 1e-2, 1e-3, None))
+
+
+def test_no_tuple_method_hides_a_field_which_a_warm_cache_would_not_show():
+    folder = Path(spectralflow_kernels.__file__).parent
+    source = "".join(path.read_text() for path in folder.glob("*.py"))
+    methods = set(re.findall(r'tuple_method\("(\w+)"\)', source))
+    bodies = re.findall(r"\(NamedTuple\):\n((?:    .*\n|\n)*)", source)
+    fields = set(re.findall(r"^    (\w+): ", "".join(bodies), re.MULTILINE))
+    assert "rate" in methods
+    assert "rtol" in fields
+    assert not methods & fields

@@ -5,7 +5,7 @@ An activation is a NamedTuple, so that kernels are compiled and cached for its t
 - `evaluate(z, first, second)`, which gives the value and the derivative;
 - `prepare(variance)`, which turns the variance of ξ into those two constants. Without it,
   both are the variance;
-- `curvature(z, first, second)`, the second derivative. Without it, that is a central difference.
+- `bend(z, first, second)`, the second derivative. Without it, that is a central difference.
 """
 
 import math
@@ -40,8 +40,8 @@ def _slope_difference(self: Any, z: Vector, first: Vector, second: Vector) -> Ve
     return (above[1] - below[1]) * (0.5 / step)
 
 
-tuple_method("curvature")(
-    lambda self, z, first, second: getattr(self.instance_class, "curvature", _slope_difference)
+tuple_method("bend")(
+    lambda self, z, first, second: getattr(self.instance_class, "bend", _slope_difference)
 )
 tuple_method("evaluate")(lambda self, z, first, second: self.instance_class.evaluate)
 tuple_method("prepare")(
@@ -81,7 +81,7 @@ class SmoothRelu(NamedTuple):
         below, density = normal(z * first)
         return z * below + second * density, below
 
-    def curvature(self, z: Vector, first: Vector, second: Vector) -> Vector:
+    def bend(self, z: Vector, first: Vector, second: Vector) -> Vector:
         return first * normal(z * first)[1]
 
 
@@ -94,7 +94,7 @@ class Tanh(NamedTuple):
         value = tanh(z)
         return value, 1.0 - value * value
 
-    def curvature(self, z: Vector, first: Vector, second: Vector) -> Vector:
+    def bend(self, z: Vector, first: Vector, second: Vector) -> Vector:
         value = tanh(z)
         return 2.0 * value * (value * value - 1.0)
 

@@ -60,7 +60,7 @@ def jets(
             for k in range(count):
                 z, a = load_lines(hidden, k * pair, 2), k * stride + dim + 1
                 slope = activation.evaluate(z, first, second)[1]
-                summed += item(neurons, a + 1) * activation.curvature(z, first, second)
+                summed += item(neurons, a + 1) * activation.bend(z, first, second)
                 store(hidden, k * pair, item(neurons, a) * slope)
             call_at(multiply, (count, (neurons, 0, 1, stride), units, inputs, dim, 2, False))
             for i in range(taken):

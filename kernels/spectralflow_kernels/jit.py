@@ -48,6 +48,9 @@ def subroutine(function: Function) -> Function:
 
 
 def tuple_method(name: str) -> Callable[[Callable[..., Any]], Any]:
-    """Let kernels call a NamedTuple's method. Decorates a chooser from types to the function."""
+    """Let kernels call a NamedTuple's method. Decorates a chooser from types to the function.
+
+    The method hides a field of the same name in every other NamedTuple.
+    """
     options = {"jit_options": OPTIONS, "strict": False}
     return cast(Callable[..., Any], overload_method(numba.types.BaseNamedTuple, name, **options))
