@@ -53,12 +53,28 @@ def in_space(kernel, **options):
     return sf.KernelFlow(kernel, target, start, domain=sf.Euclidean(3), **options)
 
 
+def ground_state():
+    return network(objective=sf.GroundState(bowl(), 3, evaluation_size=1000))
+
+
+def pde():
+    problem = sf.ParabolicPDE(
+        bowl(),
+        lambda t, x, u, z: np.sin(u),
+        start=lambda rng, n: rng.normal(size=(n, 3)),
+        horizon=0.5,
+        evaluation_size=50,
+    )
+    return network(sf.DeepBSDE(3, "tanh"), problem)
+
+
 def continued():
     earlier = sf.solve(wide_flow(), sf.SmoothedParticles(20, smoothing=0.3), 5)
     return wide_flow(initial=earlier[-1])
 
 
 SOME, EVEN, STEP = sf.Particles(21, seed=2), sf.Particles(20), {"dt": 0.05}
+ADAM = STEP | {"stepper": "adam"}
 
 # name: (a function that makes the flow, the method, the options of solve)
 SELF_CONTAINED = {
@@ -138,6 +154,15 @@ SELF_CONTAINED = {
     "deep": (lambda: network(sf.Deep([1, 4], "tanh"), sphere=True), SOME, STEP),
     "deep features": (lambda: network(sf.DeepFeatures(2, "tanh"), symmetric=True), EVEN, {}),
     "autoencoder": (lambda: network(sf.Autoencoder(2, "relu"), sf.Data(X, X)), SOME, STEP),
+    "fourier": (lambda: network(sf.FourierFeatures(0.8)), SOME, {}),
+    "free fourier": (lambda: network(sf.FourierFeatures(train_inner=True)), SOME, STEP),
+    "product": (lambda: network(sf.ProductFeatures("relu", "tanh")), SOME, STEP),
+    "free product": (
+        lambda: network(sf.ProductFeatures("tanh", "erf", train_inner=True)),
+        SOME,
+        {},
+    ),
+    "exact": (lambda: network(sf.RandomFeatures("relu")), SOME, {"stepper": "exact"}),
 }
 WITH_FUNCTIONS = {
     "stream": (lambda: network(objective=sf.Stream(sampler, evaluation_size=99)), SOME, STEP),
@@ -146,6 +171,8 @@ WITH_FUNCTIONS = {
     "loss": (own_loss, SOME, {}),
     "potential": (lambda: in_space(None, potential=bowl(), diffusion=0.1), SOME, STEP),
     "neuron": (lambda: network(wave_neuron()), SOME, {}),
+    "ground state": (ground_state, SOME, ADAM | {"batch": 50}),
+    "pde": (pde, SOME, ADAM),
 }
 RUNS = SELF_CONTAINED | WITH_FUNCTIONS
 TIMES = [0, 0.31, 0.7, 1.3]

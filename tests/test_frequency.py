@@ -258,7 +258,10 @@ def test_verdicts(curves, low_first, words):
     assert words in errors.verdict
 
 
-@pytest.mark.parametrize("name", sorted(RUNS.keys() - {"sum", "refining", "potential"}))
+NO_TARGET = {"sum", "refining", "potential", "ground state", "pde"}
+
+
+@pytest.mark.parametrize("name", sorted(RUNS.keys() - NO_TARGET))
 def test_every_kind_of_solution_is_analysed_and_drawn(name):
     solution = run(name)
     for errors in spectrum(solution), filtering(solution):
