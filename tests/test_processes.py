@@ -56,9 +56,23 @@ def tour(_=None):
         (on_plane, sf.Spectral((131, 126))),
         (hot, sf.Spectral(101)),
         (on_plane, sf.Particles(1001)),
+        (sf.KernelFlow(smooth, target, diffusion=0.1), sf.Particles(37)),
         (sf.KernelFlow(gaussian + radial, None, cloud, domain=space), sf.Particles()),
     ]:
         others.append(sf.solve(flow, method, 0.2, dt=0.1, save_at=[0.2]).risk[0])
+    data, paths = sf.Data(x[:, :3], x[:, 5]), {"start": np.ones(3), "evaluation_size": 53}
+    pde = sf.ParabolicPDE(lambda x: x.sum(1), lambda t, x, u, z: u * z[:, 0], horizon=1, **paths)
+    well = sf.GroundState(lambda x: ((x * x - 4) ** 2).sum(1), 2, evaluation_size=1003)
+    for model, objective in [
+        (sf.FourierFeatures(), data),
+        (sf.ProductFeatures("tanh", "tanh", train_inner=True), data),
+        (sf.IntegralTransform("tanh"), data),
+        (sf.TwoLayer(sf.Activation(np.sin, np.cos)), data),
+        (sf.DeepBSDE(3, "tanh"), pde),
+        (sf.TwoLayer("tanh"), well),
+    ]:
+        flow, options = sf.NetworkFlow(model, objective), {"stepper": "adam", "save_at": [0.05]}
+        others.append(sf.solve(flow, sf.Particles(19), 0.05, dt=0.01, **options).risk[0])
     return [*map(float, others), *(float(run[0].function(1.0)) for run in runs)]
 """
 
