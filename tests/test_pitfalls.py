@@ -19,7 +19,7 @@ import spectralflow as sf
 import stored_runs
 from spectralflow import threads
 from spectralflow.network import layer, stack
-from stored_runs import RUNS, TIMES, X, Y, points, run
+from stored_runs import RUNS, SOME, TIMES, X, Y, points, run
 
 STEPPED = [name for name in RUNS if name != "exact"]
 every_run = pytest.mark.parametrize("name", RUNS)
@@ -180,3 +180,18 @@ def test_ctrl_c_leaves_a_run_that_resumes(name):
     end = (part := caught.value.solution).t[-1] + 2.5e-5
     rest, whole = sf.resume(part, end, save_at=[end]), solve(end, dt=1e-5, save_at=[end])
     assert_array_equal(held(rest[-1]), held(whole[-1]))
+
+
+def test_adam_may_recover_from_an_early_spike_but_not_stay_far_above_its_start():
+    def train(dt):
+        times = dt * np.arange(400)
+        flow = sf.NetworkFlow(sf.RandomFeatures("relu"), sf.Data(X, Y / 100))
+        return sf.solve(flow, SOME, times[-1], dt=dt, stepper="adam", batch=16, save_at=times).risk
+
+    spiked = train(0.5)
+    assert spiked.max() > 100 * spiked[0] > 200 * spiked[-1]
+
+    noise = sf.Stream(lambda rng, n: (rng.normal(size=(n, 3)), rng.normal(size=n)))
+    flow = sf.NetworkFlow(sf.RandomFeatures("tanh"), noise)
+    with pytest.raises(sf.SolveError, match="dt=60 is too large"):
+        sf.solve(flow, SOME, 60 * 500, dt=60, stepper="adam", batch=2)

@@ -25,8 +25,8 @@ from .state import NetworkState
 class _Descent(PythonDynamics):
     """The state is the packed parameters, then under Adam its two moments, then any walkers.
 
-    A run that need not descend has a `ceiling`. Its energy is then 0 below that, and above it is
-    confirmed on fixed samples, since one batch may just hold an outlier.
+    A run that need not descend has a `ceiling`. Its energy is 0 below that, and infinite once
+    fixed samples confirm that it is above, since one batch may just hold an outlier.
     """
 
     def __init__(
@@ -70,7 +70,14 @@ class _Descent(PythonDynamics):
             self._adam(y, out[None], 1.0, out)
         if self._ceiling is None:
             return risk + problem.weight_decay / 2 * squares / packing.particles
-        return 0.0 if risk <= self._ceiling else problem.objective.quick_risk(self._network, w)
+        if self._allows(risk) or self._allows(problem.objective.quick_risk(self._network, w)):
+            return 0.0
+        return math.inf
+
+    def _allows(self, risk: float) -> bool:
+        """Adam often recovers from an early spike, which fades about as its momentum does."""
+        spike = 99 * 0.95**self._step if self._adam_step else 0.0
+        return risk <= (1 + spike) * (self._ceiling or 0.0)
 
     def _adam(self, y: FloatArray, parts: FloatArray, sign: float, out: FloatArray) -> None:
         size, factor = self._packing.size, sign / self._problem.objective.unit
@@ -88,7 +95,7 @@ class _Descent(PythonDynamics):
         y[:] = work[-1]
         for self._step in range(steps + 1, steps + count):
             risk, parts = self._gradient(w, self._step)
-            if not risk <= (self._ceiling or 0.0):
+            if not self._allows(risk):
                 return False
             self._adam(y, problem.model.complete_gradient(self._packing, w, parts), -1.0, y[:0])
         return True
@@ -144,12 +151,12 @@ class NetworkSystem(System):
     def _divergence_ceiling(self, network: Network, w: FloatArray) -> float | None:
         """For a run whose risk may rise, the risk at which it has diverged."""
         problem, stepping = self._problem, self._stepping
-        is_adam = stepping.stepper == "adam"  # which often recovers from an early spike
+        is_adam = stepping.stepper == "adam"
         is_random = problem.diffusion or problem.objective.is_stream or stepping.batch
         if problem.model.is_gradient_flow and not (is_adam or is_random):
             return None
         usual = abs(problem.objective.quick_risk(network, w)) + problem.objective.scale
-        return (1000 if is_adam else 10) * usual + 1e6 * problem.diffusion
+        return 10 * usual + 1e6 * problem.diffusion
 
     def _stable_step(self, network: Network, w: FloatArray) -> float:
         """Well below 2 over the curvature: the tangent kernel's trace, and what that grows by."""
