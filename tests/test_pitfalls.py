@@ -195,3 +195,11 @@ def test_adam_may_recover_from_an_early_spike_but_not_stay_far_above_its_start()
     flow = sf.NetworkFlow(sf.RandomFeatures("tanh"), noise)
     with pytest.raises(sf.SolveError, match="dt=60 is too large"):
         sf.solve(flow, SOME, 60 * 500, dt=60, stepper="adam", batch=2)
+
+
+@pytest.mark.parametrize("options", [{"stepper": "adam"}, {"batch": 16}, {}], ids=str)
+@pytest.mark.parametrize("size", [0, 1e-9])
+def test_labels_that_are_all_zero_are_no_divergence(options, size):
+    initial = {"a": size} if size else None
+    flow = stored_runs.network(None, sf.Data(X, 0 * Y), symmetric=not size, initial=initial)
+    assert sf.solve(flow, sf.Particles(20), 2, dt=0.01, **options).risk.max() < 1e-4

@@ -85,7 +85,8 @@ class SampleObjective(Objective):
         self.x = data.x.reshape(len(data.x), -1)
         self.labels = self.loss.labels(data.y, like.outputs if like else None)
         self.inputs, self.outputs = self.x.shape[1], self.loss.output_count(self.labels)
-        self.scale = float(np.mean(self.labels**2)) * self.labels.shape[1]
+        # Labels that are all 0 set no size, which leaves that of the default initial law.
+        self.scale = float(np.mean(self.labels**2)) * self.labels.shape[1] or 1.0
 
     def _table(self, dtype: np.dtype[Any], every: int = 1) -> Batch:
         x, labels = (np.ascontiguousarray(part[::every]) for part in (self.x, self.labels))
