@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .arrays import Array, FloatArray
 from .storable import AbsentFunction
 
-_ALWAYS_FITS = 2**27  # bytes
+_ALWAYS_FITS = 2**25  # bytes
 
 
 def number(
@@ -47,15 +47,16 @@ def flag(name: str, value: object) -> bool:
 
 
 def require_memory(what: str, floats: float, remedy: str) -> None:
-    """Refuse a job that needs more float64 numbers than the machine can hold."""
+    """Refuse a job that needs more float64 numbers than this process may still take."""
     needed = 8 * floats
     if needed > _ALWAYS_FITS:
-        import psutil
+        from .memory import room
 
-        if needed > (present := psutil.virtual_memory().total):
+        left, limiter = room()
+        if needed > left:
             raise ValueError(
-                f"{what} would need {needed / 1e9:,.1f} GB of memory, and this machine has "
-                f"{present / 1e9:,.1f} GB. {remedy}"
+                f"{what} would need {needed / 1e9:,.1f} GB of memory, and {limiter} has "
+                f"{left / 1e9:,.1f} GB left. {remedy}"
             )
 
 

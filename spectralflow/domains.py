@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .arrays import Array
-from .checks import drop_column_axis, number, real_array, real_vector, whole_number
+from .checks import drop_column_axis, number, real_array, real_vector, require_memory, whole_number
 from .storable import Storable
 
 
@@ -76,6 +76,8 @@ class Torus(Domain):
     def grid(self, size: int | tuple[int, ...]) -> Array:
         """The points of an even grid, in the order that `values.reshape(size, …)` undoes."""
         sizes = [whole_number("size", n, at_least=1) for n in np.broadcast_to(size, self.dim)]
+        count = math.prod(sizes)
+        require_memory(f"a grid of {count:,} points", 2 * count * self.dim, "Give a smaller size.")
         axes = [side * np.arange(n) / n for side, n in zip(self.lengths, sizes, strict=True)]
         return product_points(axes)
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Array
-from .checks import number
+from .checks import number, require_memory
 from .integrator import Cursor
 from .methods import Method
 from .storable import Storable
@@ -115,7 +115,11 @@ class Solution:
         return over_time
 
     def _stack(self, read: Callable[[State], Any]) -> Any:
-        values = [read(state) for state in self._states]
+        first, count = read(self._states[0]), len(self._states)
+        parts = first.values() if isinstance(first, dict) else [first]
+        floats = 2 * count * sum(getattr(part, "nbytes", 0) for part in parts) / 8
+        require_memory(f"the values at {count:,} times", floats, "Take one state, as solution[-1].")
+        values = [first, *map(read, self._states[1:])]
         if isinstance(values[0], dict):
             return {name: np.array([value[name] for value in values]) for name in values[0]}
         return None if values[0] is None else np.array(values)

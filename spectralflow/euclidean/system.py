@@ -15,7 +15,7 @@ from ..system import Stepping
 from .problem import Cloud, Problem
 from .state import EuclideanState
 
-_FLOATS_PER_COORDINATE = 30
+_FLOATS_PER_COORDINATE = 24  # a weight counts as one more
 
 
 class EuclideanSystem(CloudSystem):
@@ -83,7 +83,7 @@ def _placed(initial: Cloud, method: Particles) -> tuple[Array, Array]:
             'points, or pass sampling="random" to draw from them.'
         )
     m, mass, rng = method.m or 0, initial.weights.sum(), np.random.default_rng(method.seed or 0)
-    floats = _FLOATS_PER_COORDINATE * m * initial.points.shape[1]
+    floats = _FLOATS_PER_COORDINATE * m * (initial.points.shape[1] + 1)
     require_memory(f"{m:,} particles", floats, "Use fewer.")
     points = rng.choice(initial.points, m, p=initial.weights / mass)
     points += math.sqrt(initial.variance) * rng.standard_normal(points.shape)

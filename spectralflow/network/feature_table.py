@@ -1,5 +1,6 @@
 """Training outer weights alone on all the data, with the features computed once."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -11,6 +12,7 @@ from spectralflow_kernels.losses import GIVEN
 from spectralflow_kernels.product import multiply_address
 
 from ..arrays import FloatArray, aligned_zeros, round_up
+from ..checks import require_memory
 from ..losses import Loss
 from ..threads import schedule, spread, together
 from .layer import Layer
@@ -35,7 +37,10 @@ class FeatureTable:
         packing, layout, count = network.packing, network.packing.layouts[-1], network.outputs
         self._labels, self._loss = labels, loss
         zeros = partial(aligned_zeros, dtype=packing.dtype)
-        features = zeros(round_up(len(x), TILE_UNIT), len(outer), layout.panels * layout.lanes)
+        shape = round_up(len(x), TILE_UNIT), len(outer), layout.panels * layout.lanes
+        floats = (math.prod(shape) + 20 * packing.size) * x.itemsize / 8  # the stages come next
+        require_memory("the table of features", floats, "Use fewer neurons, or give a batch.")
+        features = zeros(*shape)
         self._fill = partial(
             network.write_features, x=x, names=outer, out=features[: len(x), :, : layout.neurons]
         )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import FloatArray
+from ..arrays import FloatArray, padded_size
 from ..checks import UserFunction, require_memory
 from ..methods import Particles
 from ..randomness import START, Draws
@@ -16,7 +16,7 @@ from .state import NetworkState
 
 Initial = Mapping[str, Any] | Callable[[np.random.Generator, int], Mapping[str, Any]] | NetworkState
 
-_COPIES_OF_THE_STATE = 16  # in a run: stages, gradients, rates and cursors
+_COPIES_OF_THE_STATE = 22  # in a run: stages, gradients, rates and cursors
 
 
 class InitialLaw:
@@ -37,10 +37,11 @@ class InitialLaw:
     def settings(self) -> dict[str, Any]:
         return {"initial": self._law or self._fixed, "symmetric": bool(self._symmetric)}
 
-    def draw(self, method: Particles) -> tuple[Parameters, int]:
+    def draw(self, method: Particles, bulk: float = 1.0) -> tuple[Parameters, int]:
+        """`bulk` is the memory that the run will need, over that of a float64 gradient flow."""
         problem, copies = self._problem, 2 if self._symmetric else 1
         count = self._neurons_to_draw(method, copies)
-        floats = copies * count * problem.structure.floats_per_neuron
+        floats = bulk * padded_size(copies * count) * problem.structure.floats_per_neuron
         require_memory(f"{copies * count:,} neurons", _COPIES_OF_THE_STATE * floats, "Use fewer.")
         rng, given = Draws(method.seed, START).at(0), self._fixed
         if self._law is not None:

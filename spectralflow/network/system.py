@@ -127,7 +127,8 @@ class NetworkSystem(System):
         self._smoothing = method.smoothing if isinstance(method, SmoothedParticles) else 0.0
         for objective in filter(None, (problem.objective, problem.test)):
             objective.admit(problem, self._smoothing)
-        parameters, neurons = law.draw(method)
+        bulk = (2 if stepping.stepper == "adam" else 1) * stepping.dtype.itemsize / 8
+        parameters, neurons = law.draw(method, bulk)
         network = problem.network(neurons, stepping.dtype, self._smoothing)
         self._packing = network.packing
         w = self._packing.pack(parameters)

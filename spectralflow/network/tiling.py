@@ -10,6 +10,7 @@ from spectralflow_kernels.product import multiply_address
 from spectralflow_kernels.relu_layer import GROUP, GROUPS, SUBSETS
 
 from ..arrays import aligned_zeros, round_up
+from ..checks import require_memory
 from .layout import Layout
 
 _CACHED_BYTES = 6 * 2**20  # of one thread's activations; beyond it, recomputing them is quicker
@@ -83,6 +84,9 @@ class Tiling:
         lanes, inner = layout.lanes, layout.places["a"].start
         neurons, outputs = round_up(self.panels, BAND) * lanes, layout.places["a"].stop - inner
         input_width = round_up(layout.places["b"].stop, lanes) if self._to_inputs else 0
+        floats = 4 * tile * neurons * layout.dtype.itemsize / 8  # values, slopes, and their copies
+        if not by_tables:
+            require_memory(f"the activations of {layout.neurons:,} neurons", floats, "Use fewer.")
         zeros = partial(aligned_zeros, dtype=layout.dtype)
         return Scratch(
             inputs=zeros(tile * self.columns),

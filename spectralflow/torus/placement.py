@@ -16,7 +16,7 @@ from .problem import Problem
 from .spectra import TWO_PI
 from .transport import quantile_curve
 
-_FLOATS_PER_COORDINATE = 24
+_FLOATS_PER_COORDINATE = 22  # a weight counts as one more
 _LEAST_CELLS = {2: 256, 3: 64}
 
 
@@ -29,7 +29,7 @@ def place_particles(problem: Problem, method: Particles) -> Atoms:
             "m, the number of particles, is needed unless the flow's initial is Samples or a "
             "state with particles"
         )
-    floats = _FLOATS_PER_COORDINATE * m * problem.domain.dim
+    floats = _FLOATS_PER_COORDINATE * m * (problem.domain.dim + 1)
     require_memory(f"{m:,} particles", floats, "Use fewer.")
     if (method.sampling or ("grid" if method.seed is None else "random")) == "random":
         points = _drawn(initial, m, np.random.default_rng(method.seed or 0))
