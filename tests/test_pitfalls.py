@@ -203,3 +203,14 @@ def test_labels_that_are_all_zero_are_no_divergence(options, size):
     initial = {"a": size} if size else None
     flow = stored_runs.network(None, sf.Data(X, 0 * Y), symmetric=not size, initial=initial)
     assert sf.solve(flow, sf.Particles(20), 2, dt=0.01, **options).risk.max() < 1e-4
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-7), ("float32", 1e-3)])
+@pytest.mark.parametrize("unit", [1e-12, 1e-6, 1e6])
+def test_the_default_tolerance_serves_labels_in_any_unit(unit, dtype, tolerance):
+    flow = sf.NetworkFlow(sf.RandomFeatures("tanh"), sf.Data(X, unit * Y))
+    stepped, exact = (
+        sf.solve(flow, SOME, 50, dtype=dtype),
+        sf.solve(flow, SOME, 50, stepper="exact"),
+    )
+    assert_allclose(stepped.risk, exact.risk, rtol=tolerance)

@@ -136,6 +136,10 @@ class NetworkSystem(System):
         self._ceiling = self._divergence_ceiling(network, w)
         self.dynamics = dynamics = _Descent(problem, network, stepping, method.seed, self._ceiling)
         self.start = dynamics.start(w)
+        # Outer weights that start at 0 grow only to the labels' size, which may be below atol.
+        outer = (float(np.abs(parameters[name]).max()) for name in problem.model.outer)
+        size = math.sqrt(problem.objective.scale) + max(outer, default=1.0)
+        self.greatest_atol = 100 * size * stepping.atol
 
         meets_kinks = problem.objective.keeps_kinks and problem.trains_inner and not self._smoothing
         kinked = meets_kinks and problem.model.has_kink
