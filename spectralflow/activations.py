@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +13,14 @@ from spectralflow_kernels import activations as compiled
 from .arrays import FloatArray, aligned_zeros, round_up
 from .checks import UserFunction, check_derivative, number, real_array
 from .storable import Storable
-from .tabulation import Table, tabulate
+from .tabulation import Table, interpolate, tabulate
 
 _PAD = 32  # two cache lines of float32
 _QUADRATURE_ERROR = 1e-9
 _NODE_COUNTS = (4, 8, 16, 32, 64, 128, 256)
+_PROBES = np.sinh(np.linspace(-4, 4, 401)) + 0.0123  # dense near 0, and out to ±27
+# Kept apart, so that using an activation changes neither its pickle nor a sweep's fingerprint.
+_interpolated: "WeakKeyDictionary[Activation, tuple[bytes, Any]]" = WeakKeyDictionary()
 
 
 class Activation(Storable):
@@ -28,7 +32,7 @@ class Activation(Storable):
     def __init__(self, value: Callable[..., Any], derivative: Callable[..., Any]) -> None:
         self._value = UserFunction("the activation", value)
         self._derivative = UserFunction("the activation's derivative", derivative)
-        z = np.sinh(np.linspace(-4, 4, 401)) + 0.0123  # dense near 0, and out to ±27
+        z = _PROBES
         slopes, _ = self._derivative(z), self._value(z)
         check_derivative(
             self._derivative.name, lambda step: self._value(z + step), slopes, self._value.rounding
@@ -62,6 +66,15 @@ class Activation(Storable):
     def kernel(self, smoothed: bool) -> Any:
         """The compiled form. `Identity` means that `apply` must be called instead."""
         return compiled.Identity()
+
+    def interpolated(self) -> Any:
+        """A compiled form that is NaN wherever it would not be accurate, if that is seldom."""
+        if type(self) is not Activation or self.has_kink:
+            return None
+        probed = np.array(self._at(_PROBES)).tobytes()  # in case a global of the user's has changed
+        if _interpolated.get(self, (None,))[0] != probed:
+            _interpolated[self] = probed, interpolate(self._at, self._value.rounding)
+        return _interpolated[self][1]
 
     def seconds(self, smoothed: bool) -> float:
         """Roughly how long one value takes."""
@@ -129,16 +142,17 @@ def _gauss_hermite(count: int) -> tuple[FloatArray, FloatArray]:
 
 
 class CompiledActivation(Activation):
-    def __init__(self, name: str, plain: Any, smoothed: Any = None) -> None:
-        self.name, self._plain, self._smoothed = name, plain, smoothed or plain
-        self.has_kink = isinstance(plain, compiled.Relu)
+    def __init__(self, name: str, forms: Any) -> None:
+        """`forms` may also be one compiled activation, for smoothed particles and others alike."""
+        self.name = name
+        self._forms = forms if isinstance(forms, compiled.Forms) else compiled.Forms(forms, forms)
+        self.has_kink = self._forms.has_kink
 
     def kernel(self, smoothed: bool) -> Any:
-        return self._smoothed if smoothed else self._plain
+        return self._forms.smoothed if smoothed else self._forms.plain
 
     def seconds(self, smoothed: bool) -> float:
-        is_mixture = isinstance(self.kernel(smoothed), compiled.SmoothTanh | compiled.SmoothSigmoid)
-        return 2e-8 if is_mixture else 2e-9
+        return 2e-9 * (self._forms.smoothing_cost if smoothed else 1)
 
     def apply(self, z: FloatArray, variance: FloatArray | None) -> tuple[FloatArray, FloatArray]:
         values, variances, slopes = aligned_zeros(3, round_up(z.size, _PAD), dtype=z.dtype)
@@ -180,17 +194,7 @@ class SmoothedReLU(CompiledActivation):
         return f"SmoothedReLU(h={self.h:g})"
 
 
-ACTIVATIONS = {
-    name: CompiledActivation(name, *kernels)
-    for name, kernels in {
-        "relu": (compiled.Relu(), compiled.SmoothRelu()),
-        "tanh": (compiled.Tanh(), compiled.SmoothTanh()),
-        "sigmoid": (compiled.Sigmoid(), compiled.SmoothSigmoid()),
-        "erf": (compiled.Erf(),),
-        "gelu": (compiled.Gelu(),),
-        "cos": (compiled.Cos(),),
-    }.items()
-}
+ACTIVATIONS = {name: CompiledActivation(name, forms) for name, forms in compiled.NAMED.items()}
 
 
 def as_activation(given: "str | Activation") -> Activation:

@@ -1,4 +1,4 @@
-"""A user's activation as piecewise polynomials, which a file can hold."""
+"""A user's activation as piecewise polynomials, which a file can hold or a kernel can read."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
+from spectralflow_kernels.activations import Interpolated
+
+from .arrays import CUBIC_THROUGH_FOUR_POINTS, Array
 from .storable import Storable
 
 _DEGREE = 8
@@ -15,6 +17,7 @@ _NODES = (1 - np.cos(np.pi * (np.arange(_DEGREE + 1) + 0.5) / (_DEGREE + 1))) / 
 _PROBES = np.append([1e-13, 1 - 1e-13], (_NODES[1:] + _NODES[:-1]) / 2)
 _MOST_AT_ONCE = 2048  # pieces; an endless oscillation is followed only near 0
 _MOST_HALVINGS = 44
+_REACH, _CELLS_PER_UNIT = 16, 512  # of the equal cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,3 +67,22 @@ def tabulate(both: Callable[[Array], tuple[Array, Array]], reach: int, rounding:
     starts, order = np.unique(np.concatenate([part for part, _ in pieces]), return_index=True)
     coefficients = np.concatenate([part for _, part in pieces], axis=1).take(order, axis=1)
     return Table(np.append(starts, edges[-1]), coefficients)
+
+
+def interpolate(both: Callable[[Array], tuple[Array, Array]], rounding: float) -> Any:
+    """Cubics on equal cells, or None unless they match to 1e-13 on the middle half of them."""
+    starts = np.arange(-_REACH * _CELLS_PER_UNIT, _REACH * _CELLS_PER_UNIT)
+    nodes, probes = np.linspace(0, 1, 4), np.array([0.13, 0.87])
+    tables, middle = [], np.abs(starts) < len(starts) // 4
+    with np.errstate(all="ignore"):
+        for samples in both((starts + np.append(nodes, probes)[:, None]) / _CELLS_PER_UNIT):
+            table = np.einsum("nc,np->cp", samples[:4], CUBIC_THROUGH_FOUR_POINTS, order="C")
+            errors = np.abs(np.polynomial.polynomial.polyval(probes, table.T).T - samples[4:])
+            usual = np.abs(samples[0, np.abs(starts) < 4 * _CELLS_PER_UNIT]).mean()
+            good = (errors <= (1e-13 + 8 * rounding) * (usual + np.abs(samples[4:]))).all(axis=0)
+            if not good[middle].all():
+                return None
+            good[[0, -1]] = False
+            tables.append(np.where(good[:, None], table, np.nan))
+    tables[0][np.isnan(tables[1])] = np.nan  # so that every failure shows in the outputs
+    return Interpolated(tables[0], tables[1], float(_CELLS_PER_UNIT))

@@ -181,3 +181,27 @@ def test_section_5_3(name, size):
     )
     identity = -np.mean(g**2 + a**2 * (q**2).sum(axis=1) + a * g * (u * q).sum(axis=1))
     assert (up - down) / 2e-7 == pytest.approx(identity, rel=1e-6)
+
+
+@pytest.mark.parametrize("stretch", [1, 40])  # within the table, and far beyond it
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_large_layer_interpolates_a_users_activation(monkeypatch, stretch, outputs):
+    monkeypatch.setattr(threads, "LONGEST_TASK", 4e-3)
+    parameters, x, y = problem(3, 300, 2000, outputs)
+    x[-7] *= stretch
+    sizes = []
+    counted = sf.Activation(lambda z: sizes.append(z.size) or np.sin(z), np.cos)
+    flow = sf.NetworkFlow(sf.TwoLayer(counted), sf.Data(x, y), initial=parameters)
+    state, velocity = measured_velocity(flow)
+    f, _, expected = layer("own", parameters, x, y)
+    assert_same(velocity, expected, atol=1e-12)
+    assert sum(sizes) < 300 * 2000 * 2  # what the two sweeps would take in Python
+    assert_allclose(state.function(x), f, rtol=0, atol=1e-13)
+
+
+def test_an_interpolated_activation_follows_a_change_in_the_users_function():
+    (parameters, x, _), factor = problem(3, 300, 500), [1.0]
+    model = sf.TwoLayer(sf.Activation(lambda z: factor[0] * np.sin(z), np.cos))
+    before = model.function(parameters, x)
+    factor[0] = 2.0
+    assert_allclose(model.function(parameters, x), 2 * before, rtol=0, atol=1e-13)

@@ -3,6 +3,8 @@
 import json
 import pickle
 import shutil
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import spectralflow as sf
 import spectralflow_kernels
 from cases import ANGLES, LOOPS, python, target_151
+from spectralflow import threads
 
 # A run through each kernel, with the threaded ones large enough to be split.
 TOUR = """
@@ -175,3 +178,9 @@ def test_a_failure_crosses_processes_with_its_good_part():
     with pytest.raises(sf.SolveError) as caught:
         sf.solve(*LOOPS["particles"], 1e4, dt=100)
     assert pickle.loads(pickle.dumps(caught.value)).solution.t[0] == 0
+
+
+def test_an_exit_in_a_helper_thread_reaches_the_caller():
+    with pytest.raises(SystemExit):
+        threads.together(lambda: time.sleep(0.1), sys.exit)
+    assert threads.together(lambda: 1, lambda: 2) == [1, 2]

@@ -12,7 +12,7 @@ import math
 from typing import Any, NamedTuple
 
 from . import approximations as fits
-from .elementary import arcsine, centred_normal, cos_sin, decay, normal, tanh
+from .elementary import arcsine, centred_normal, cos_sin, decay, normal, table_cubic, tanh
 from .jit import FloatArray, inline, kernel, tuple_method
 from .simd import (
     Vector,
@@ -22,6 +22,7 @@ from .simd import (
     largest,
     line_lanes,
     load_lines,
+    nearest_integer,
     square_root,
     store,
     where_less,
@@ -235,6 +236,45 @@ class ErfOverlap(NamedTuple):
     def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
         z = _within_one(z)
         return arcsine(z) * (2 / math.pi), (2 / math.pi) / square_root((1.0 - z) * (1.0 + z))
+
+
+class Interpolated(NamedTuple):
+    """Cubics on equal cells around 0, whose number is a power of two. Float64, and never smoothed.
+
+    The first and last cell must be NaN, which is then the result beyond them too.
+    """
+
+    values: FloatArray
+    slopes: FloatArray
+    cells_per_unit: float
+    variance: float = 0.0
+
+    def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
+        half = self.values.shape[0] // 2
+        place = z * self.cells_per_unit
+        place = where_less(absolute(place), half - 1.0, place, 0.0 - half)
+        cell = nearest_integer(place - 0.5)
+        row, u = cell + half, place - cell
+        return table_cubic(self.values, row, u), table_cubic(self.slopes, row, u)
+
+
+class Forms(NamedTuple):
+    """An activation for point particles and for smoothed ones, which may be the same."""
+
+    plain: Any
+    smoothed: Any
+    has_kink: bool = False
+    smoothing_cost: float = 1.0  # the smoothed form's time over the plain one's
+
+
+NAMED = {
+    "relu": Forms(Relu(), SmoothRelu(), has_kink=True),
+    "tanh": Forms(Tanh(), SmoothTanh(), smoothing_cost=10),
+    "sigmoid": Forms(Sigmoid(), SmoothSigmoid(), smoothing_cost=10),
+    "erf": Forms(Erf(), Erf()),
+    "gelu": Forms(Gelu(), Gelu()),
+    "cos": Forms(Cos(), Cos()),
+}
 
 
 @kernel

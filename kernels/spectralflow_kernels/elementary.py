@@ -6,7 +6,7 @@ Each is good to a few units of rounding, relative to 1 unless it says more, and 
 import math
 
 from . import approximations as fits
-from .jit import inline
+from .jit import Array, inline
 from .simd import (
     Vector,
     absolute,
@@ -16,6 +16,7 @@ from .simd import (
     polynomial,
     power_of_two,
     square_root,
+    table_rows,
     where_less,
 )
 
@@ -100,3 +101,10 @@ def arcsine(x: Vector) -> Vector:
     series = polynomial(square, for_precision(x, fits.ARCSINE_64, fits.ARCSINE_32))
     far = math.pi / 2 - 2.0 * square_root(square) * series
     return where_less(size, 0.5, x * series, where_less(x, 0.0, 0.0 - far, far))
+
+
+@inline
+def table_cubic(table: Array, row: Vector, u: Vector) -> Vector:
+    """The cubics in u whose coefficients, from the constant up, are these rows. Float64 only."""
+    constant, a, b, c = table_rows(table, row)
+    return ((c * u + b) * u + a) * u + constant

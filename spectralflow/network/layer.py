@@ -18,7 +18,7 @@ from ..threads import THREADS, available, schedule, together
 from .layout import Layout
 from .network import Network
 from .packing import Packing
-from .python_sweep import PythonSweep
+from .python_sweep import InterpolatedSweep, PythonSweep
 from .tangent import layer_tangent_kernel
 from .tiling import Tiling
 
@@ -50,7 +50,9 @@ class Layer(Network):
         in_python = isinstance(kernel, Identity)
         by_tables = isinstance(kernel, Relu) and self.outputs == 1 and not to_inputs
         compiled = partial(relu_layer.relu_sweep if by_tables else kernels.sweep, kernel)
-        self._sweep = PythonSweep(activation) if in_python else compiled
+        may_interpolate = layout.dtype == np.float64 and not smoothing
+        pausing = InterpolatedSweep if may_interpolate else PythonSweep
+        self._sweep = pausing(activation) if in_python else compiled
         self._tiling = tiling = Tiling(
             layout,
             activation.seconds(smoothing > 0),

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import FloatArray
 from ..checks import UserFunction, check_derivative, drop_column_axis
+from ..threads import spread
 from .layout import Layout
 from .network import Network
 from .packing import Packing
@@ -35,6 +36,10 @@ class NeuronNetwork(Network):
             for k in range(0, self.layout.neurons, neurons):
                 yield slice(i, i + samples), slice(k, k + neurons)
 
+    def _seconds(self, n: int, depth: int) -> float:
+        """Far below the truth, since a second thread repays the GIL only on long calls."""
+        return 3e-10 * n * self.layout.neurons * depth * self.outputs
+
     def _call(self, function: UserFunction, x: FloatArray, w: FloatArray, *last: int) -> FloatArray:
         shape = (len(x), len(w), *[self.outputs] * (self.outputs > 1), *last)
         result = function.shaped(shape, drop_column_axis(x), w)
@@ -61,16 +66,25 @@ class NeuronNetwork(Network):
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
         neurons, outputs = self.layout.matrix(w, "w"), np.zeros((len(x), self.outputs))
-        for i, k in self._blocks(len(x), 1):
-            outputs[i] += self.values(x[i], neurons[k]).sum(axis=1)
+
+        def add(part: slice) -> None:
+            for i, k in self._blocks(len(x[part]), 1):
+                outputs[part][i] += self.values(x[part][i], neurons[k]).sum(axis=1)
+
+        spread(add, len(x), self._seconds(len(x), 1), unit=1)
         return (outputs * (self._scale / len(neurons))).astype(w.dtype)
 
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         neurons = self.layout.matrix(w, "w")
-        pulled = np.zeros(neurons.shape)
-        for i, k in self._blocks(len(x), self.layout.rows):
-            gradients = self.gradients(x[i], neurons[k]).swapaxes(1, 2)
-            pulled[k] += np.tensordot(cotangents[i], gradients)
+
+        def pull(part: slice) -> FloatArray:
+            own = np.zeros(neurons.shape)
+            for i, k in self._blocks(len(x[part]), self.layout.rows):
+                gradients = self.gradients(x[part][i], neurons[k])
+                own[k] += np.einsum("ic,ikcp->kp", cotangents[part][i], gradients)
+            return own
+
+        pulled = sum(spread(pull, len(x), self._seconds(len(x), self.layout.rows), unit=1))
         return self.layout.pack({"w": pulled * (self._scale / len(x))})[None]
 
     def responses(

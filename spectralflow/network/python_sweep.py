@@ -1,7 +1,10 @@
 """The layer's kernel around an activation that is written in Python."""
 
 import math
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from spectralflow_kernels import layer as kernels
 from spectralflow_kernels.activations import Identity
@@ -10,6 +13,8 @@ from spectralflow_kernels.simd import LINE_BYTES
 
 from ..activations import Activation
 from ..arrays import FloatArray
+
+_WORTH_A_TABLE = 20_000  # activations in one call
 
 
 def activate_tile(
@@ -61,3 +66,26 @@ class PythonSweep:
                 input_gradient[tile], add or start > 0,
             )  # fmt: skip
         return summed
+
+
+class InterpolatedSweep(PythonSweep):
+    """Large sweeps read the activation from a table, and go back to Python if they leave it."""
+
+    @cached_property
+    def _table(self) -> Any:
+        return self._activation.interpolated()
+
+    def __call__(
+        self, plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray, loss: int,
+        labels: FloatArray, outputs: FloatArray, gradient: FloatArray, input_gradient: FloatArray,
+        add: bool,
+    ) -> float:  # fmt: skip
+        arguments = plan, scratch, w, x, loss, labels, outputs, gradient, input_gradient, add
+        if len(x) * w.size >= _WORTH_A_TABLE * plan.rows and self._table is not None:
+            before = gradient.copy() if add else None
+            summed = kernels.sweep(self._table, *arguments)
+            if np.isfinite(outputs).all():
+                return summed
+            if add:
+                gradient[:] = before
+        return super().__call__(*arguments)

@@ -91,6 +91,7 @@ class NetworkState(State):
 
     @cached_property
     def test_risk(self) -> float | None:
+        """The flow's `test` objective, or None."""
         test = self._problem.test
         return None if test is None else test.risk(self._network(), self._w)
 

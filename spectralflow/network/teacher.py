@@ -64,6 +64,7 @@ class Teacher(Objective, Storable):
         return {"activation": self._name, **self.parameters}
 
     def function(self, x: ArrayLike) -> Any:
+        """f*(x), at one point or n."""
         return self._model.function(self.parameters, x)
 
     def sample(self, rng: np.random.Generator, n: int) -> tuple[Array, Array]:
