@@ -9,8 +9,9 @@ import numpy as np
 
 import spectralflow as sf
 from networks import best_row
-from spectralflow.parabolic import diffusion, objective
-from spectralflow_kernels.paths import normals
+from spectralflow.parabolic import objective
+from spectralflow.randomness import new_key
+from spectralflow_kernels.normals import normals
 from timing import Row, race
 
 RATE, SIGMA = 1 / 64, 2**0.5
@@ -99,9 +100,7 @@ def _row(name: str, d: int, steps: int, m: int, n: int, count: int, dtype) -> Ro
 
     # Each side trains on its own random numbers, so they are compared on the evaluation paths.
     dw, spread = np.empty((steps, n, d)), (horizon / steps) ** 0.5
-    normals(
-        diffusion.new_key(np.random.default_rng(objective._EVALUATION_SEED)), 0, spread, dw, 0, n
-    )
+    normals(new_key(np.random.default_rng(objective._EVALUATION_SEED)), 0, spread, dw, 0, n)
     expected, t_end = warm.gradient["a"], count * RATE
     jobs = {"ours": lambda: sf.solve(flow, sf.Particles(), t_end, save_at=[t_end], **options)}
     for variant, all_at_once in ("JAX, scan", False), ("JAX, vmap", True):

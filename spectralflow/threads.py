@@ -116,8 +116,10 @@ def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[R
     A `partial` of a kernel is handed over fastest. It must have positional arguments only, and
     return a float or nothing.
     """
+    if not others:
+        return [own()]
     in_use, helpers = _team(os.getpid())
-    if not 0 < len(others) < available() or in_use.locked():
+    if len(others) >= available() or in_use.locked():
         return [task() for task in (own, *others)]
     with in_use:
         while len(helpers) < len(others):

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import spectralflow as sf
-from spectralflow.parabolic import diffusion, objective
-from spectralflow.randomness import BATCHES, Draws
-from spectralflow_kernels.paths import normals
+from spectralflow.parabolic import objective
+from spectralflow.randomness import BATCHES, Draws, new_key
+from spectralflow_kernels.normals import normals
 
 MATRIX = np.array([[1.0, 0.3], [0.2, 0.7], [-0.4, 0.1]])
 
@@ -78,7 +78,7 @@ def test_the_risk_is_that_of_a_plain_recursion(sigma, as_matrices, drift, n):
     state = flow(problem).state(random_parameters(flow(problem)))
     rng, dt = np.random.default_rng(objective._EVALUATION_SEED), 0.5 / 4
     dw = np.empty((4, n, problem.outputs))
-    normals(diffusion.new_key(rng), 0, dt**0.5, dw, 0, n)
+    normals(new_key(rng), 0, dt**0.5, dw, 0, n)
     mu = drift if callable(drift) else lambda t, x: np.array(drift)
     x, earlier = sampler(rng, n), None
     y = state.function(x)

@@ -1,15 +1,18 @@
 """A network's value, gradient and Laplacian as functions of its inputs."""
 
+from functools import partial
+
 import numpy as np
 
 from spectralflow_kernels import jets
 from spectralflow_kernels.product import multiply_address
+from spectralflow_kernels.simd import BLOCK
 
 from ..activations import CompiledActivation
 from ..arrays import Array, FloatArray, aligned_zeros
 from ..network.layer import Layer
 from ..network.network import Network
-from ..threads import SHORTEST_TASK, spread
+from ..threads import THREADS, schedule, together
 
 
 class Derivatives:
@@ -52,7 +55,7 @@ class _LayerDerivatives(Derivatives):
         self._kernel, self._factor = layer.activation.kernel(False), layer.scale / layout.neurons
         shape = layout.panels * layout.lanes, len(metric) + 3
         self._neurons = np.zeros(shape, layout.dtype)
-        self._work = aligned_zeros(2 * layout.lanes * sum(shape), dtype=layout.dtype)
+        self._work = aligned_zeros(THREADS, 2 * layout.lanes * sum(shape), dtype=layout.dtype)
         self._seconds = layout.neurons * (4e-10 + 3e-11 * len(metric))  # for each sample
 
     def values(self, w: FloatArray, x: FloatArray) -> FloatArray:
@@ -67,12 +70,9 @@ class _LayerDerivatives(Derivatives):
         jets.list_neurons(w[: layout.used], layout.rows, self._metric, self._factor, self._neurons)
         shared = self._kernel, multiply_address(x.dtype), self._neurons, layout.neurons
 
-        def task(part: slice) -> None:
-            work = aligned_zeros(self._work.size, dtype=x.dtype) if part.start else self._work
-            jets.jets(*shared, x[part], work, sums[part], slopes[part])
-
-        if (seconds := len(x) * self._seconds) < 2 * SHORTEST_TASK:
-            jets.jets(*shared, x, self._work, sums, slopes)
-        else:
-            spread(task, len(x), seconds)
+        for parts in schedule(len(x), len(x) * self._seconds, BLOCK):
+            each = [
+                (x[p], self._work[thread], sums[p], slopes[p]) for thread, p in enumerate(parts)
+            ]
+            together(*[partial(jets.jets, *shared, *own) for own in each])
         return sums

@@ -12,7 +12,7 @@ from spectralflow_kernels import walkers as kernels
 from ..arrays import Array, FloatArray
 from ..checks import UserFunction, drop_column_axis
 from ..network.network import Network
-from ..randomness import EVALUATION, Draws
+from ..randomness import EVALUATION, Draws, fill_normals
 from .derivatives import Derivatives
 from .envelope import Envelope
 
@@ -63,7 +63,7 @@ class Wave:
         proposed, f = np.empty_like(z), np.empty(2 * count, z.dtype)
         f[:count] = self.exponent(w, z)
         for _ in range(moves):
-            rng.standard_normal(dtype=z.dtype, out=proposed)
+            fill_normals(rng, proposed)
             kernels.propose(self._mixture, z, proposed, rng.random((choices, count)))
             f[count:] = self.exponent(w, proposed)
             kernels.accept(z, proposed, f, rng.standard_exponential(count))

@@ -108,13 +108,13 @@ class ExactSystem(System):
             matrix = np.vstack([matrix, np.diag(np.sqrt(decays - decays.min()))])
             target = np.pad(target, [(0, len(decays)), (0, 0)])
         start = np.concatenate([self._first[name].reshape(m, -1) for name in names]) / self._roots
-        return _LinearFlow(matrix, target, start, float(decays.min()))
+        with threads_for(self._rank):
+            return _LinearFlow(matrix, target, start, float(decays.min()))
 
     def read(self, t: float, y: FloatArray) -> NetworkState:
         names, parameters = self._problem.trained, self._first
         if t and names:
-            with threads_for(self._rank):
-                stacked = self._flow.at(t) * self._roots
+            stacked = self._flow.at(t) * self._roots
             weights = stacked.reshape(len(names), *parameters[names[0]].shape)
             parameters = parameters | dict(zip(names, weights, strict=True))
         return NetworkState._of(t, self._problem, self._packing, parameters, self._smoothing)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spectralflow_kernels import paths
+from spectralflow_kernels.normals import normals
 
 from ..arrays import Array
 from ..checks import UserFunction, drop_column_axis, real_array
@@ -22,10 +23,6 @@ def over_paths(shape: tuple[int, ...], *calls: tuple[Any, ...]) -> None:
     """Share out kernels of `paths`, each with its arguments, on arrays of about this shape."""
     for kernel, *arguments in calls:
         share(kernel, *arguments, size=shape[1], seconds=1e-9 * math.prod(shape), unit=2)
-
-
-def new_key(rng: np.random.Generator) -> int:
-    return int(rng.bit_generator.random_raw()) >> 1
 
 
 def _stated(name: str, given: Coefficient) -> Array | UserFunction:
@@ -98,7 +95,7 @@ class Diffusion:
 
     def walk(self, key: int, before: int, t: float, dt: float, x: Array, dw: Array) -> None:
         """Fill `dw` and `x[1:]` from `x[0]`, for the paths of this key from number `before` on."""
-        draw = paths.normals, key, before, math.sqrt(dt), dw
+        draw = normals, key, before, math.sqrt(dt), dw
         drift, sigma = self.drift, self.sigma
         if isinstance(drift, np.ndarray) and isinstance(sigma, np.ndarray) and sigma.ndim < 2:
             ones = np.ones(self.dim)

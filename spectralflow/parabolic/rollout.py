@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spectralflow_kernels import paths
+from spectralflow_kernels.normals import normals
 
 from ..arrays import Array, FloatArray
 from ..checks import drop_column_axis, require_memory
 from ..errors import SolveError
 from ..network.network import Network
-from .diffusion import new_key, over_paths
+from ..randomness import new_key
+from .diffusion import over_paths
 from .model import Controls
 from .source import Arguments, first_fault
 
@@ -123,7 +125,7 @@ class Rollout:
                 n = len(misses)
                 if pde._source and "z" in pde._source.uses and not exact:
                     signs = np.empty((1, n, pde.outputs))
-                    paths.normals(sign_key, part.start, 1.0, signs, 0, n)
+                    normals(sign_key, part.start, 1.0, signs, 0, n)
                 self._write_cotangents(at, h, misses, signs)
                 rows = self._stack.backward(w, n, self._n, add=part.start > 0)
         return float(summed) / self._n, rows

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..checks import UserFunction, drop_column_axis, require_memory
+from ..randomness import new_key
 from ..storable import Storable
-from .diffusion import Diffusion, new_key
+from .diffusion import Diffusion
 from .source import Arguments, Source
 
 _PATHS, _INTERVALS = 500, 8
