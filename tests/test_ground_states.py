@@ -235,6 +235,7 @@ def test_divergence_raises(stepper, dt):
         lambda x: 20 * np.cos(np.pi * x) + (x / 6) ** 4,
         lambda x: 20 * np.cos(np.pi * x) + (x / 12) ** 20,
         lambda x: np.exp(-x) + x,
+        lambda x: (x * x - 2) ** 2 + 0.3 * x,
     ],
 )
 def test_the_lowest_of_many_wells_is_found(potential):
@@ -242,5 +243,13 @@ def test_the_lowest_of_many_wells_is_found(potential):
     bands = np.minimum(potential(x), 1e6) + 2 / spacing**2, np.full(8000, -1 / spacing**2)
     (exact,) = eigvalsh_tridiagonal(*bands, select="i", select_range=(0, 0))
     flow = sf.NetworkFlow(sf.TwoLayer("tanh"), sf.GroundState(potential, 1))
+    (state,) = sf.solve(flow, sf.Particles(32), 30, dt=0.02, stepper="adam", save_at=[30])
+    assert state.risk == pytest.approx(exact, rel=0.005)
+
+
+def test_a_repulsive_singularity_is_still_confining():
+    """Hooke's atom in the electrons' relative coordinate, whose energy is 5/4."""
+    atom = sf.GroundState(lambda x: (x * x).sum(1) / 16 + 1 / np.linalg.norm(x, axis=1), 3)
+    flow = sf.NetworkFlow(sf.TwoLayer("tanh"), atom)
     (state,) = sf.solve(flow, sf.Particles(32), 10, dt=0.02, stepper="adam", save_at=[10])
-    assert state.risk == pytest.approx(exact, rel=0.01)
+    assert state.risk == pytest.approx(1.25, rel=0.01)

@@ -1,8 +1,10 @@
 """The circle's Numba kernels against NumPy."""
 
 import re
+from collections import namedtuple
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -114,3 +116,8 @@ def test_no_tuple_method_hides_a_field_which_a_warm_cache_would_not_show():
     assert "rate" in methods
     assert "rtol" in fields
     assert not methods & fields
+
+
+def test_a_users_own_compiled_tuples_keep_their_fields():
+    point = namedtuple("Point", "at rate")(1.0, 2)
+    assert numba.njit(lambda p: p.at + p.rate)(point) == 3

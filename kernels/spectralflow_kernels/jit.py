@@ -50,7 +50,7 @@ def subroutine(function: Function) -> Function:
 def tuple_method(name: str) -> Callable[[Callable[..., Any]], Any]:
     """Let kernels call a NamedTuple's method. Decorates a chooser from types to the function.
 
-    The method hides a field of the same name in every other NamedTuple.
+    It is registered for all tuples, so that a NamedTuple's field of that name comes first.
     """
     options = {"jit_options": OPTIONS, "strict": False}
-    return cast(Callable[..., Any], overload_method(numba.types.BaseNamedTuple, name, **options))
+    return cast(Callable[..., Any], overload_method(numba.types.BaseTuple, name, **options))

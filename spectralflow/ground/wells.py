@@ -46,8 +46,13 @@ class Landscape:
         self.require_confining(best := wells[0].gaussian)
         # A Gaussian misjudges a well's energy by some hundredths of its kinetic energy.
         excess = np.array([well.energy - wells[0].energy for well in wells])
-        weights = np.exp(-excess / (0.05 * best.kinetic(self._c).sum()))
-        kept = [well.gaussian for well in wells[: np.sum(weights > 0.01)]]
+        excess /= best.kinetic(self._c).sum()
+        # Tunnelling fills higher wells too, by far more than the Gaussians' overlap suggests.
+        squares = [np.square(best.standard(well.gaussian.centre)).sum() for well in wells]
+        tunnelled = np.exp(-np.array(squares) / 24) / (1 + excess**2)
+        weights = np.maximum(np.exp(-excess / 0.05), np.minimum(tunnelled, 0.15))
+        kept = [well.gaussian for well, weight in zip(wells, weights, strict=True) if weight > 0.01]
+        weights = weights[weights > 0.01]
         group = symmetry_group(self._values, kept, self._nodes)
         distinct: dict[int, float] = {}  # a well for each orbit, with the orbit's weight
         for i, well in enumerate(kept):
@@ -78,7 +83,7 @@ class Landscape:
             self._potential(drop_column_axis(around.points(radius * rays)))
         reach = 10 + np.abs(around.standard(np.zeros(self._dim))).max()
         near, middle, far = (
-            self._values(around.points(radius * rays)) for radius in (0, 1e3 * reach, 1e6 * reach)
+            self._values(around.points(radius * rays)) for radius in (1, 1e3 * reach, 1e6 * reach)
         )
         rise = 0.01 * around.kinetic(self._c).min()
         # NaN passes, since that far out it comes from overflow.

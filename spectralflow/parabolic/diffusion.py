@@ -119,4 +119,11 @@ class Diffusion:
 
 def _called(function: UserFunction, t: float, x: Array) -> Array:
     time: Any = np.float64(t)
-    return real_array(f"{function.name}(t, x)", function.raw(time, drop_column_axis(x)))
+    result = function.raw(time, drop_column_axis(x))
+    try:
+        return real_array(f"{function.name}(t, x)", result)
+    except ValueError as error:
+        raise ValueError(
+            f"{str(error).partition(';')[0]}, at t = {t:.4g}, where x runs from {x.min():.4g} to "
+            f"{x.max():.4g}. Steps can overshoot a boundary, so define it there too."
+        ) from None
