@@ -23,6 +23,7 @@ _FALSE_REST = (
     "the run ended at rest, but at an unstable state, which it cannot leave by symmetry. "
     "Solve flow.perturbed(), or move the particles a little, to see where it goes."
 )
+_STRAYED = "the run ended far worse than it started. Give a smaller dt, or resume it to go on."
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,10 @@ class Run:
             self._record(stopped)
             if self._false_rest is not None:
                 warnings.warn(_FALSE_REST, RuntimeWarning, stacklevel=3)
+            if not stopped and self._integrator.system(end := self._latest).has_strayed(
+                end.rows[0]
+            ):
+                warnings.warn(_STRAYED, RuntimeWarning, stacklevel=3)
             return solution
         except Exception as error:  # a user's function may fail part-way too
             error.solution = self._solution("failure")  # type: ignore[attr-defined]

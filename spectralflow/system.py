@@ -92,6 +92,10 @@ class System(ABC):
         """Whether `y`, which is at rest, is a minimum of the energy rather than a saddle."""
         raise NotImplementedError
 
+    def has_strayed(self, y: Array) -> bool:
+        """Whether `y` is far worse than the start, though not so far that the run has failed."""
+        return False
+
     def refine(self, y: Array) -> tuple[Array, int]:
         """`y` at a finer level of resolution, and that level; a `SolveError` if there is none."""
         raise TypeError(f"{type(self).__name__} has no resolution to refine")

@@ -130,7 +130,7 @@ class NetworkSystem(System):
         bulk = (2 if stepping.stepper == "adam" else 1) * stepping.dtype.itemsize / 8
         parameters, neurons = law.draw(method, bulk)
         network = problem.network(neurons, stepping.dtype, self._smoothing)
-        self._packing = network.packing
+        self._network, self._packing = network, network.packing
         w = self._packing.pack(parameters)
         network.verify(w, problem.objective.x)
         self._ceiling = self._divergence_ceiling(network, w)
@@ -162,6 +162,12 @@ class NetworkSystem(System):
             return None
         usual = abs(problem.objective.quick_risk(network, w)) + problem.objective.scale
         return 10 * usual + 1e6 * problem.diffusion
+
+    def has_strayed(self, y: FloatArray) -> bool:
+        if self._ceiling is None:
+            return False
+        risk = self._problem.objective.quick_risk(self._network, y[: self._packing.size])
+        return risk > self._ceiling / 5
 
     def _stable_step(self, network: Network, w: FloatArray) -> float:
         """Well below 2 over the curvature: the tangent kernel's trace, and what that grows by."""
