@@ -15,7 +15,7 @@ from spectralflow_kernels.exponential import PHI_ROWS
 from .arrays import Array, aligned_zeros
 from .errors import SolveError
 from .methods import Method
-from .schemes import SCHEMES
+from .schemes import SCHEMES, scheme_of
 from .storable import Storable
 from .system import Flow, State, Stepping, System
 
@@ -72,7 +72,7 @@ class Integrator:
         self, flow: Flow, method: Method, stepping: Stepping, t_end: float, level: int = 0
     ) -> None:
         self.flow, self.method, self.stepping = flow, method, stepping
-        self.scheme = SCHEMES[stepping.stepper]
+        self.scheme = scheme_of(stepping.stepper)
         self.t_end = t_end
         self._burst = 1
         self._mark: Cursor | None = None  # where error control's pace is measured from
@@ -183,9 +183,8 @@ class Integrator:
         """How many whole steps the dynamics took by a quicker way of their own."""
         dynamics, dt = self._system.dynamics, self.stepping.dt
         count = int(min(attempts, until / dt - cursor.steps - 0.5)) if dt else 0
-        if count < 3 or self.stepping.stepper != "adam":
+        if count < 3 or not (isinstance(dynamics, rk.PythonDynamics) and dynamics.can_leap):
             return 0
-        assert isinstance(dynamics, rk.PythonDynamics)
         self._work[:2] = cursor.rows
         with np.errstate(all="ignore"):
             return count * dynamics.leap(self._work, cursor.steps, count)

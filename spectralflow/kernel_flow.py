@@ -13,7 +13,6 @@ from .domains import Euclidean, Torus
 from .euclidean.statement import EuclideanStatement
 from .interactions import Kernel, KernelSum
 from .methods import Method, Particles, Spectral
-from .schemes import FOR_NETWORKS
 from .system import Flow, State, Stepping, System
 from .terms import Terms
 from .torus.state import at_wavenumbers
@@ -101,10 +100,8 @@ class KernelFlow(Flow):
         return dt * self._on_torus("Spectral").fastest_diffusion(method.modes) > 1
 
     def discretise(self, method: Method, stepping: Stepping, level: int) -> System:
-        if stepping.batch or stepping.stepper in FOR_NETWORKS or stepping.dtype != np.float64:
-            raise ValueError(
-                f"batch, dtype=float32 and the steppers {FOR_NETWORKS} are for a NetworkFlow only"
-            )
+        if stepping.batch or stepping.dtype != np.float64:
+            raise ValueError("batch and dtype=float32 are for a NetworkFlow only")
         return self._statement.discretise(method, stepping, level)
 
     def restore(self, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:

@@ -19,6 +19,7 @@ from .network.packing import Packing
 from .network.parameters import checked_parameters, require_all
 from .network.problem import Problem
 from .network.state import NetworkState
+from .network.steppers import STEPPERS
 from .network.system import NetworkSystem
 from .solution import Solution
 from .system import Flow, State, Stepping, System
@@ -74,6 +75,10 @@ class NetworkFlow(Flow):
             sphere=bool(sphere),
         )
         self._law = InitialLaw(self._problem, initial, symmetric)
+
+    @property
+    def own_steppers(self) -> list[str]:
+        return [*STEPPERS, "exact"]
 
     def is_random(self, method: Method) -> bool:
         return self._problem.objective.is_stream or self._problem.diffusion > 0

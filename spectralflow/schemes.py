@@ -59,7 +59,8 @@ SCHEMES = {
     ),
 }
 # fmt: on
-SCHEMES["adam"] = SCHEMES["euler"]  # on a state that includes the moments
-SCHEMES["proximal"] = SCHEMES["euler"]  # along the chord to the proximal point
-SCHEMES["exact"] = SCHEMES["euler"]  # unused, since a closed form takes no steps
-FOR_NETWORKS = ["adam", "proximal", "exact"]
+
+
+def scheme_of(stepper: str) -> Scheme:
+    """A flow's own steppers are built on Euler's step."""
+    return SCHEMES.get(stepper, SCHEMES["euler"])

@@ -15,7 +15,7 @@ from .errors import Interrupted, SolveError
 from .integrator import Cursor, Integrator
 from .methods import Method, Spectral
 from .run import Callback, Journal, Run
-from .schemes import SCHEMES
+from .schemes import SCHEMES, scheme_of
 from .solution import SAME_TIME, Checkpoint, Solution, matching
 from .storage.atomic import PathLike, as_path
 from .storage.loading import load
@@ -220,14 +220,16 @@ def _stepping(
         stepper = "euler" if is_random else usual
     if stepper == "etdrk4" and not isinstance(method, Spectral):
         raise ValueError('stepper="etdrk4" is for Spectral; particles have no stiff linear part')
-    if stepper not in SCHEMES:
-        raise ValueError(f"stepper must be one of {['auto', *SCHEMES]}, not {stepper!r}")
+    if stepper not in (known := ["auto", *SCHEMES, *flow.own_steppers]):
+        raise ValueError(
+            f"stepper must be one of {known} for a {type(flow).__name__}, not {stepper!r}"
+        )
     if stepper == "exact":
         if dt is not None:
             raise ValueError('stepper="exact" takes no steps; leave dt out')
     elif dt is None and is_random:
         raise ValueError("error control means nothing with noise or batches; give a dt")
-    elif dt is None and not SCHEMES[stepper].error_weights.size:
+    elif dt is None and not scheme_of(stepper).error_weights.size:
         raise ValueError(f"stepper={stepper!r} has no error control; give it a dt")
     if (precision := np.dtype(dtype)) not in _TOLERANCES:
         raise ValueError(f"dtype must be float64 or float32, not {precision}")

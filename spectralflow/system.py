@@ -104,6 +104,11 @@ class System(ABC):
 class Flow(Storable, ABC):
     """The mathematics of a gradient flow, with no grid, particle count or step."""
 
+    @property
+    def own_steppers(self) -> list[str]:
+        """Beside the Runge-Kutta schemes. Its systems make each of Euler's step."""
+        return []
+
     @abstractmethod
     def is_random(self, method: Method) -> bool:
         """Whether the system has noise or fresh samples, even with no `batch`."""

@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 import spectralflow as sf
+from spectralflow.network.steppers import STEPPERS
 from spectralflow.schemes import SCHEMES
 from spectralflow_validation import figures, studies
 from spectralflow_validation.cli import main
@@ -65,7 +66,7 @@ PAGES = {
 @pytest.mark.parametrize("page", PAGES)
 def test_the_code_in_the_docs_runs(page, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with mock.patch.dict(SCHEMES):  # one page adds a stepper
+    with mock.patch.dict(SCHEMES), mock.patch.dict(STEPPERS):  # one page adds steppers
         exec(PAGES[page], {})
     printed = capsys.readouterr().out
     assert printed

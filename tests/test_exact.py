@@ -180,7 +180,7 @@ REFUSALS = {
     "leave dt out": refusal(dt=0.1),
     "must be float64": refusal(dtype=np.float32),
     "GB of memory": refusal(objective=data(10**6, d=1), method=sf.Particles(10**6)),
-    "NetworkFlow only": lambda: exact(sf.KernelFlow(sf.GaussianFeature(1)), sf.Spectral()),
+    "for a KernelFlow": lambda: exact(sf.KernelFlow(sf.GaussianFeature(1)), sf.Spectral()),
     "Spectral cannot hold": refusal(PLAIN, method=sf.Spectral()),
     "one number}": refusal(PLAIN, None, sf.Spectral(), SPHERE | {"initial": {"a": [1, 2]}}),
     "3 modes do not resolve": refusal(PLAIN, None, sf.Spectral(3), SPHERE),

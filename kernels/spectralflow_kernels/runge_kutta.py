@@ -29,12 +29,16 @@ class PythonDynamics:
     def tail(self, y: Array) -> float:
         return 0.0
 
+    @property
+    def can_leap(self) -> bool:
+        return False
+
     def leap(self, work: Array, steps: int, count: int) -> bool:
-        """Perhaps take `count` fixed steps in `work[0]`, to the last bit as `take_steps` would.
+        """Take `count` fixed steps in `work[0]`, to the last bit as `take_steps` would.
 
         If this returns False, `work` may hold anything, and `take_steps` takes them instead.
         """
-        return False
+        raise NotImplementedError
 
     def settle(self, y: Array, steps: float, dt: float) -> None:
         """Learn that `y` follows this many steps, and add the last one's noise and constraints.
