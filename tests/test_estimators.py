@@ -80,6 +80,66 @@ def test_a_harder_problem_gets_more_steps():
     assert wave.score(x, np.sin(6 * x[:, 0])) > 0.98
 
 
+def ripple(x):
+    return np.sin(25 * x[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("dim", "noise", "target", "options", "least"),
+    [
+        (1, 0, ripple, {}, 0.99),
+        (1, 0.5, ripple, {}, 0.9),
+        (1, 0, ripple, {"activation": "tanh"}, 0.99),
+        (5, 0.1, lambda x: ripple(x) + 2 * x[:, 1] * x[:, 2], {}, 0.98),
+        (2, 0, lambda x: np.c_[ripple(x), ripple(x[:, 1:])], {}, 0.99),
+    ],
+)
+def test_a_fast_oscillation_is_not_taken_for_noise(dim, noise, target, options, least):
+    rng = np.random.default_rng(0)
+    x, x_new = rng.uniform(-1, 1, (2, 600, dim))
+    model = fitted(x, target(x) + noise * rng.normal(size=target(x).shape), **options)
+    assert model.score(x_new, target(x_new)) > least
+    outputs = model.solution_[-1].function(model.scale_inputs(x_new))
+    expected = model.y_mean_ + model.y_scale_ * outputs
+    np.testing.assert_allclose(model.predict(x_new), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_narrow_stripes_of_classes_are_found(classes):
+    x, x_new = np.random.default_rng(0).uniform(-1, 1, (2, 600, 2))
+    model = MeanFieldClassifier(random_state=0).fit(x, 8 * x[:, 0] // 1 % classes)
+    assert model.score(x_new, 8 * x_new[:, 0] // 1 % classes) > 0.95
+
+
+def test_an_oscillation_that_is_not_fitted_warns():
+    x = np.random.default_rng(0).uniform(-1, 1, (2000, 2))
+    with pytest.warns(ConvergenceWarning, match="not noise"):
+        fitted(x, np.sin(15 * x.sum(axis=1)))
+
+
+def test_the_noise_of_repeated_rows_is_not_taken_for_an_oscillation():
+    rng = np.random.default_rng(0)
+    x, y = np.repeat(rng.normal(size=(300, 2)), 4, axis=0), np.repeat(rng.normal(size=300), 4)
+    assert len(fitted(x, y).solution_[-1].parameters["a"]) == 128
+
+
+@pytest.mark.parametrize("wild", [1e6, -9999])
+def test_a_wild_target_is_left_out_with_a_warning(wild):
+    y = Y.copy()
+    y[[7, 300]] = wild
+    with pytest.warns(UserWarning, match="2 of the rows were left out"):
+        model = fitted(y=y)
+    assert model.wild_rows_.tolist() == [7, 300]
+    assert model.score(X_NEW, Y_NEW) > 0.95
+
+
+def test_a_huge_target_that_a_feature_explains_is_kept():
+    flag = np.arange(len(X)) < 4
+    model = fitted(np.c_[X, flag], Y + 1000 * flag)
+    assert not len(model.wild_rows_)
+    assert model.predict(np.c_[X, flag])[:4].min() > 500
+
+
 def test_ten_samples_are_enough_for_a_plane():
     x = np.random.default_rng(0).normal(size=(200, 2))
     assert fitted(x[:10], x[:10] @ [1, 2]).score(x, x @ [1, 2]) > 0.9
@@ -175,6 +235,7 @@ def test_the_random_state_decides_the_fit():
     assert np.abs(first - other).max() > 0.01
 
 
+@pytest.mark.filterwarnings("ignore:the fit misses")  # as it should, with one neuron
 def test_a_grid_search_over_a_pipeline_in_two_processes():
     pipeline = make_pipeline(PCA(), MeanFieldClassifier(random_state=0))
     search = GridSearchCV(pipeline, {"meanfieldclassifier__width": [1, 32]}, cv=2, n_jobs=2)
