@@ -216,3 +216,13 @@ def test_bad_saves_name_the_cause(path):
     with pytest.raises(TypeError, match="path must be a path"):
         solution.save(3)
     assert not os.listdir(path.parent)
+
+
+def test_saving_and_loading_do_not_import_xarray(tmp_path):
+    code = f"""
+import sys, spectralflow as sf
+sf.solve(sf.KernelFlow(sf.GaussianFeature(1)), sf.Spectral(9), 1).save({str(tmp_path / "a.nc")!r})
+assert len(sf.load({str(tmp_path / "a.nc")!r})) > 2
+assert "xarray" not in sys.modules
+"""
+    python(code)

@@ -1,17 +1,21 @@
 """A solution as an xarray Dataset, and its states from the Dataset's arrays."""
 
 from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xarray as xr
 from numpy.typing import NDArray
 
 from ..methods import Method
 from ..solution import Solution
 from ..system import Flow, State, Variables
 
+if TYPE_CHECKING:
+    import xarray
+
+_version = cache(version)  # it searches the disk
 _DIAGNOSTICS = ("risk", "risk_error", "test_risk", "energy")
 
 
@@ -25,14 +29,19 @@ def variables(solution: Solution) -> Variables:
     return result
 
 
-def to_dataset(solution: Solution) -> xr.Dataset:
-    attributes = {
+def attributes(solution: Solution) -> dict[str, Any]:
+    return {
         "flow": repr(solution.flow),
         "method": repr(solution.method),
         **{name: value for name, value in solution.stats.items() if value is not None},
-        "spectralflow_version": version("spectralflow"),
+        "spectralflow_version": _version("spectralflow"),
     }
-    return xr.Dataset(variables(solution), attrs=attributes)
+
+
+def to_dataset(solution: Solution) -> "xarray.Dataset":
+    import xarray
+
+    return xarray.Dataset(variables(solution), attrs=attributes(solution))
 
 
 def read_states(flow: Flow, method: Method, arrays: Mapping[str, NDArray[Any]]) -> list[State]:

@@ -1,16 +1,20 @@
 """The NetCDF file of a solution."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-import xarray as xr
+import h5py
+import numpy as np
 
 from ..checks import require_memory
 from ..methods import Method
 from ..solution import Checkpoint, Solution
 from ..system import Flow
-from .atomic import replacing
-from .dataset import read_states, to_dataset
+from . import netcdf
+from .dataset import attributes, read_states, variables
 from .settings import decode, encode
 
 FORMAT = 1
@@ -22,54 +26,64 @@ def write(solution: Solution, path: Path) -> None:
     text, arrays = encode(
         {"flow": solution.flow, "method": solution.method, "checkpoint": solution._checkpoint}
     )
-    dataset = to_dataset(solution).assign(
-        {
-            name: ([f"{name}_{axis}" for axis in range(array.ndim)], array)
-            for name, array in arrays.items()
-        }
-    )
+    large = netcdf.with_own_dimensions(arrays)
     stats = json.dumps(solution.stats, default=str)
-    dataset.attrs |= {"spectralflow_format": FORMAT, "settings": text, "stats": stats}
-    with replacing(path) as draft:
-        dataset.to_netcdf(draft, engine="h5netcdf")
+    own = {"spectralflow_format": FORMAT, "settings": text, "stats": stats}
+    netcdf.write(path, variables(solution) | large, attributes(solution) | own)
 
 
 def read(path: Path) -> Solution:
-    with _opened(path) as dataset:
-        _check_format(path, dataset)
-        require_memory(f"loading {path}", dataset.nbytes / 8, "Open it with xarray instead.")
-        try:
-            arrays = {str(name): variable.values for name, variable in dataset.variables.items()}
-            settings = decode(dataset.attrs["settings"], arrays)
+    with _opened(path) as file:
+        with _blaming(path):
+            stored, header = netcdf.stored_arrays(file), _header(file)
+            floats = sum(item.nbytes for item in stored.values()) / 8
+        _check_format(path, header)
+        require_memory(f"loading {path}", floats, "Open it with xarray instead.")
+        with _blaming(path):
+            arrays = {name: item[...] for name, item in stored.items()}
+            settings = decode(header["settings"], arrays)
             flow, method, checkpoint = (settings[name] for name in ("flow", "method", "checkpoint"))
             kinds = (flow, Flow), (method, Method), (checkpoint, Checkpoint | None)
             if not all(isinstance(part, kind) for part, kind in kinds):
                 raise ValueError("its settings are not those of a run")
             states = read_states(flow, method, arrays)
-            return Solution(flow, method, states, json.loads(dataset.attrs["stats"]), checkpoint)
-        except (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
-            raise _damaged(path, error) from error
+            return Solution(flow, method, states, json.loads(header["stats"]), checkpoint)
 
 
-def _opened(path: Path) -> xr.Dataset:
+def _header(file: h5py.File) -> dict[str, Any]:
+    names = "spectralflow_format", "spectralflow_version", "settings", "stats"
+    found = {name: file.attrs[name] for name in names if name in file.attrs}
+    # NetCDF keeps a number as an array of one, and its C library keeps text as bytes.
+    items = {name: np.ravel(np.asarray(value, object))[0] for name, value in found.items()}
+    return {name: v.decode() if isinstance(v, bytes) else v for name, v in items.items()}
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """HDF5 and the constructors report damage by many kinds of error."""
+    try:
+        yield
+    except BlockingIOError:  # another program has it open for writing
+        raise
+    except (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
+        if "truncated file" in str(error) or path.stat().st_size < 256:  # within HDF5's header
+            raise _truncated(path) from None
+        raise ValueError(f"{path} is damaged ({type(error).__name__}: {error})") from error
+
+
+def _opened(path: Path) -> h5py.File:
     with path.open("rb") as file:
         start = file.read(len(_HDF5_SIGNATURE))
     if not _HDF5_SIGNATURE.startswith(start):
         raise ValueError(f"{path} is not a spectralflow file: it is not NetCDF-4 at all")
     if start != _HDF5_SIGNATURE:
         raise _truncated(path)
-    try:
-        return xr.open_dataset(path, engine="h5netcdf", decode_cf=False, phony_dims="access")
-    except (AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError) as error:
-        if "truncated file" in str(error) or path.stat().st_size < 256:  # within HDF5's header
-            raise _truncated(path) from None
-        if isinstance(error, BlockingIOError):  # another program has it open for writing
-            raise
-        raise _damaged(path, error) from error
+    with _blaming(path):
+        return h5py.File(path, "r")
 
 
-def _check_format(path: Path, dataset: xr.Dataset) -> None:
-    found = dataset.attrs.get("spectralflow_format")
+def _check_format(path: Path, header: dict[str, Any]) -> None:
+    found = header.get("spectralflow_format")
     if found is None or not str(found).isdigit():
         raise ValueError(
             f"{path} is not a spectralflow file: Solution.save did not write it. "
@@ -78,7 +92,7 @@ def _check_format(path: Path, dataset: xr.Dataset) -> None:
     if int(found) > FORMAT:
         raise ValueError(
             f"{path} has the newer format {found}, from spectralflow "
-            f"{dataset.attrs.get('spectralflow_version')}; this version reads up to format "
+            f"{header.get('spectralflow_version')}; this version reads up to format "
             f"{FORMAT}. Upgrade spectralflow."
         )
 
@@ -87,7 +101,3 @@ def _truncated(path: Path) -> ValueError:
     return ValueError(
         f"{path} is truncated: it ends after {path.stat().st_size:,} bytes. Copy it again."
     )
-
-
-def _damaged(path: Path, error: Exception) -> ValueError:
-    return ValueError(f"{path} is damaged ({type(error).__name__}: {error})")

@@ -1,4 +1,4 @@
-"""`load`, which imports xarray only when it is called."""
+"""`load`, which imports HDF5 only when it is called."""
 
 from ..solution import Solution
 from ..system import Flow

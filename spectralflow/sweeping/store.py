@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..storage.atomic import PathLike, as_path, replacing
+from ..storage.atomic import PathLike, as_path
 from .results import Result, Variable
 
 FORMAT = 1
@@ -34,7 +34,7 @@ class Store:
 
     def write(self, identity: str, description: str, author: str, result: Result) -> None:
         """`author` is the fingerprint of the function."""
-        import h5netcdf
+        from ..storage import netcdf
 
         entries, arrays = [], {}
         for index, (name, (dims, values, attrs)) in enumerate(result.items()):
@@ -47,14 +47,10 @@ class Store:
             else:
                 arrays[f"v{index}"] = values.astype("i1") if values.dtype == bool else values
         contents = json.dumps({"case": description, "function": author, "variables": entries})
-        with replacing(self._path(identity)) as draft, h5netcdf.File(draft, "w") as file:
-            file.attrs["sweep_format"] = FORMAT
-            file.attrs["contents"] = np.bytes_(contents)
-            file.attrs["checksum"] = np.bytes_(_checksum(identity, contents, arrays))
-            for name, values in arrays.items():
-                dims = tuple(f"{name}_{axis}" for axis in range(values.ndim))
-                file.dimensions.update(zip(dims, values.shape, strict=True))
-                file.create_variable(name, dims, data=values)
+        texts = {"contents": contents, "checksum": _checksum(identity, contents, arrays)}
+        attributes = {name: np.bytes_(text) for name, text in texts.items()}
+        variables = netcdf.with_own_dimensions(arrays)
+        netcdf.write(self._path(identity), variables, {"sweep_format": FORMAT, **attributes})
 
     def read(self, identity: str) -> tuple[str, Result] | None:
         """The author and the result, or None if the case is missing or damaged."""
