@@ -57,6 +57,18 @@ class Task:
                 sys.stdout.flush()
 
 
+@functools.lru_cache(1)
+def _libraries(modules: int) -> Any:
+    """Finding them takes milliseconds, so it is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _limit_libraries() -> Any:
+    return _libraries(len(sys.modules)).limit(limits=1)
+
+
 class _ProcessWideLimit:
     """OpenBLAS has one limit for all threads: the first case in sets it, the last out lifts it."""
 
@@ -65,11 +77,9 @@ class _ProcessWideLimit:
         self._limits: Any = None
 
     def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
-
         with self._lock:
             if self._cases == 0:
-                self._limits = _in_passing_thread(lambda: threadpool_limits(1))
+                self._limits = _in_passing_thread(_limit_libraries)
             self._cases += 1
 
     def __exit__(self, *_: object) -> None:
@@ -91,8 +101,7 @@ _PROCESS_WIDE_LIMIT = _ProcessWideLimit()
 @contextmanager
 def _one_thread() -> Iterator[None]:
     import scipy.linalg  # noqa: F401 (it has a BLAS of its own, and only loaded ones can be limited)
-    from threadpoolctl import threadpool_limits
 
     # OpenMP and MKL have a limit for each thread.
-    with _PROCESS_WIDE_LIMIT, threadpool_limits(1), threads.at_most(1):
+    with _PROCESS_WIDE_LIMIT, _limit_libraries(), threads.at_most(1):
         yield
