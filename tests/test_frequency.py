@@ -232,9 +232,9 @@ def test_filtering_wraps_around_the_circle():
 
 def test_filtering_forms_no_square_matrix():
     x = RANDOM.uniform(-1, 1, (20_000, 2))
-    low_pass(x[:9], x[:9], 0.1, x[:9])
+    low_pass(x[:9], x[:9], 0.1, None)
     tracemalloc.start()
-    low = low_pass(x, x, 0.1, x)
+    low = low_pass(x, x, 0.1, None)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * len(x) ** 2 / 20
@@ -305,3 +305,21 @@ GRID, NET = sf.solve(wide_flow(), sf.Spectral(), 1), fit(X, Y)
 def test_bad_input_names_the_cause(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("dim", [1, 2])
+def test_filtering_over_a_whole_torus_equals_that_on_its_grid(dim):
+    def target(w):
+        w = w.reshape(len(w), -1)
+        return (1 + 0.4 * np.sin(w[:, -1]) + 0.4 * np.cos(4 * w[:, 0])) / (2 * np.pi) ** dim
+
+    flow = sf.KernelFlow(sf.GaussianFeature(0.2), target, domain=sf.Torus(dim))
+    run, x = (
+        sf.solve(flow, sf.Spectral(), 3, save_at=[0, 1, 3]),
+        flow.domain.grid(2048 // 32 ** (dim - 1)),
+    )
+    whole = sf.frequency.filtering(run)
+    summed = sf.frequency.filtering(run, data=sf.Data(x, flow.target_function(x)))
+    assert whole.width == pytest.approx(summed.width)
+    np.testing.assert_allclose(whole.error, summed.error, atol=1e-9)
+    np.testing.assert_allclose(whole.predicted, summed.predicted, atol=1e-9)

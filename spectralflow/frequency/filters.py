@@ -1,8 +1,11 @@
 """The filtering method of Xu et al.: a Gaussian mean splits labels into a low and a high part."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spectralflow_kernels.radial import Gaussian
 
@@ -16,6 +19,8 @@ from .report import FrequencyErrors
 
 _NARROWEST = 1e-5  # as a share of the inputs' radius, for the default width
 _PROBES = 256
+
+Rows = NDArray[np.intp] | None
 
 
 def filtering(
@@ -41,12 +46,15 @@ def filtering(
     if not np.ptp(y, axis=0).any():
         raise ValueError("the target is constant, so it has no high part")
     radius = float(np.linalg.norm(x - x.mean(axis=0), axis=1).max())
-    width = _balanced_width(x, y, radius) if width is None else number("width", width, above=0)
+    smooth = partial(low_pass, x) if seen.grid is None else partial(_convolved, x, seen.grid)
+    if width is None:
+        width = _balanced_width(smooth, y, radius)
+    width = number("width", width, above=0)
 
     residuals = seen.residuals(predict)
     whole = np.stack([y, *residuals.reshape(-1, *y.shape)], axis=1)
     whole -= whole.mean(axis=0)  # or an offset in the labels would be all of the low part
-    low = low_pass(x, whole.reshape(len(x), -1), width, x).reshape(whole.shape)
+    low = smooth(whole.reshape(len(x), -1), width, None).reshape(whole.shape)
     norms = np.sqrt([np.einsum("ijc,ijc->j", part, part) for part in (low, whole - low)]).T
     if norms[0].min() <= 1e-6 * np.linalg.norm(whole[:, 0]):
         part, remedy = ("low", "smaller") if norms[0].argmin() == 0 else ("high", "larger")
@@ -57,19 +65,32 @@ def filtering(
     return FrequencyErrors(solution.t, errors[0], predicted, threshold, method, width=width)
 
 
-def low_pass(x: Array, values: Array, width: float, at: Array) -> Array:
-    """Gaussian means of the values at some of the points x, in memory linear in their number."""
+def low_pass(x: Array, values: Array, width: float, rows: Rows) -> Array:
+    """Gaussian means of the values, at these rows of x or at all, in linear memory."""
+    at = x if rows is None else x[rows]
     sums = pair_sums(Gaussian(-1 / width**2), at, x, np.ones(len(x)), values)
     return np.asarray(sums[:, 2:] / sums[:, 1:2])
 
 
-def _balanced_width(x: Array, y: Array, radius: float) -> float:
+def _convolved(x: Array, grid: tuple[int, ...], values: Array, width: float, rows: Rows) -> Array:
+    """The same on an even grid over a torus, where every point has the same neighbourhood."""
+    weights = np.exp(-np.sum((x - x[0]) ** 2, axis=1) / (2 * width**2))
+    multiplier = np.fft.rfftn(weights.reshape(grid) / weights.sum()).real
+    axes = range(1, 1 + len(grid))
+    spectrum = np.fft.rfftn(values.T.reshape(-1, *grid), axes=axes)
+    low = np.fft.irfftn(spectrum * multiplier, grid, axes).reshape(-1, len(x)).T
+    return low if rows is None else low[rows]
+
+
+def _balanced_width(
+    smooth: Callable[[Array, float, Rows], Array], y: Array, radius: float
+) -> float:
     """Bisection, with the high part measured at some of the samples."""
-    probes = np.random.default_rng(0).permutation(len(x))[:_PROBES]
+    probes = np.random.default_rng(0).permutation(len(y))[:_PROBES]
     wanted = np.linalg.norm((y - y.mean(axis=0))[probes]) / 2
     narrow, wide = _NARROWEST * radius, 4 * radius
     for _ in range(10):
         width = math.sqrt(narrow * wide)
-        high = np.linalg.norm(y[probes] - low_pass(x, y, width, x[probes]))
+        high = np.linalg.norm(y[probes] - smooth(y, width, probes))
         narrow, wide = (width, wide) if high < wanted else (narrow, width)
     return wide

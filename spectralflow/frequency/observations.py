@@ -14,7 +14,9 @@ from ..network.linearised import linearised_outputs
 from ..network.parameters import input_rows
 from ..network.state import NetworkState
 from ..solution import Solution, require_states
+from ..torus.functions import PeriodicFunction
 from ..torus.linearised import function_changes
+from ..torus.measures import Function
 from ..torus.state import TorusState, at_points
 
 _GRID = {1: 2048, 2: 64, 3: 16}  # points along each axis of a torus
@@ -65,6 +67,7 @@ class Observations:
             raise TypeError(f"data must be sf.Data(x, y), not {type(data).__name__}")
         self._solution, problem = solution, solution[0]._problem
         self.scales: Array | None = None  # on a torus
+        self.grid: tuple[int, ...] | None = None  # its shape, if x is an even grid on a torus
         self._loss = None
         if isinstance(first := solution[0], TorusState | EuclideanState):
             flow: Any = solution.flow
@@ -72,7 +75,8 @@ class Observations:
                 x, y = flow.domain._rows("x", given.x), given.y
             else:
                 if isinstance(first, TorusState):
-                    x = flow.domain.grid(_GRID[flow.domain.dim])
+                    self.grid = (_GRID[flow.domain.dim],) * flow.domain.dim
+                    x = flow.domain.grid(self.grid)
                 else:
                     x = (problem.target or problem.initial).points
                 y = flow.target_function(x)
@@ -95,13 +99,31 @@ class Observations:
 
     def residuals(self, predict: bool) -> Array:
         """f − y with shape (1 or 2, times, n, outputs): as it was, then as predicted."""
-        solution = self._solution
-        runs = [solution.function(self.x)]
-        if (
-            predict and has_tangent_kernel(solution) and solution.stats.get("stepper") != "adam"
-        ):  # which no kernel governs
-            runs.append(linearised(solution, self.x))
+        solution, first = self._solution, self._solution[0]
+        is_predicted = predict and has_tangent_kernel(solution)
+        is_predicted &= solution.stats.get("stepper") != "adam"  # which no kernel governs
+        runs: list[Any]
+        if self.grid is None:
+            runs = [solution.function(self.x)]
+            runs += [linearised(solution, self.x)] if is_predicted else []
+        else:
+            runs = [[self._on_grid(state._function) for state in solution]]
+            if is_predicted:
+                changes = function_changes(first, solution.t - first.t, 0)
+                runs.append([runs[0][0] + self._on_grid(change) for change in changes])
         outputs = np.array(runs, dtype=np.float64).reshape(-1, *self.y.shape)
         for f in outputs:  # under each built-in loss, ℓ′ is the prediction minus the label
             f[:] = f - self.y if self._loss is None else self._loss.apply(f, self.y)[1]
         return outputs.reshape(len(runs), len(solution), *self.y.shape)
+
+    def _on_grid(self, function: Function) -> Array:
+        assert self.grid is not None
+        if (
+            isinstance(function, PeriodicFunction)
+            and (function.smooth or function.dim > 1)
+            and function.band < 2 * self.grid[0]
+        ):
+            finer = 2 * function.band // self.grid[0] + 1
+            values = function.on_grid([finer * size for size in self.grid])
+            return values[(slice(None, None, finer),) * function.dim].ravel()
+        return np.asarray(at_points(self._solution[0]._domain, "x", self.x, function))
