@@ -62,10 +62,15 @@ def image(ax: "Axes", state: KernelState, member: str, box: Array, colours: str 
     return drawn
 
 
+def _usual_area(count: int) -> float:
+    return min(20, 5000 / count + 0.3)
+
+
 def marker_areas(state: KernelState) -> Array:
-    """In proportion to the weights."""
+    """In proportion to the weights; one for all if they are equal, which draws far faster."""
     weights = state.weights
-    return np.asarray(min(20, 5000 / len(weights) + 0.3) * np.minimum(weights / weights.mean(), 25))
+    shares = np.minimum(weights / weights.mean(), 25)
+    return np.asarray(_usual_area(len(weights)) * (shares if np.ptp(shares) > 1e-9 else shares[:1]))
 
 
 def dots(ax: "Axes", state: KernelState) -> list[Any]:
@@ -76,9 +81,7 @@ def dots(ax: "Axes", state: KernelState) -> list[Any]:
     if isinstance(target := state._problem.target, Cloud | Atoms):
         x, y = (target.points / getattr(state._domain, "_scales", 1)).T[:2]
         style |= {"marker": "s", "zorder": 1.5, "alpha": 0.45}
-        drawn.append(
-            ax.scatter(x, y, min(20, 5000 / len(x) + 0.3), COLOURS[0], label="target", **style)
-        )
+        drawn.append(ax.scatter(x, y, _usual_area(len(x)), COLOURS[0], label="target", **style))
         for handle in ax.legend(fontsize="small", loc="upper right").legend_handles:
             handle.set_sizes([20])  # type: ignore[union-attr]
     return drawn
