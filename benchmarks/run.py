@@ -2,6 +2,7 @@
 
 import sys
 
+import around
 import circle
 import closed_form
 import deep
@@ -28,6 +29,7 @@ if __name__ == "__main__":
         deep,
         ground_states,
         closed_form,
+        around,
         files,
         filtering,
         sweeps,
