@@ -1,6 +1,7 @@
 """Cross-validating two solutions."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -9,20 +10,31 @@ from .solution import Solution, matching
 from .system import State
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """Three distances at each time `t`. Those that do not apply are NaN, and are not printed.
 
     `function` is the root-mean-square gap between the functions: over a torus, at both clouds'
     particles in space, or on the inputs of the first network's risk. `wasserstein` is W₂, in one
     dimension. `marginals` is the root of the sum over the axes of the marginals' W₂², which is at
-    most W₂, and equal to it for product measures.
+    most W₂, and equal to it for product measures. These two are computed when first read.
     """
 
-    t: Array
-    function: Array
-    wasserstein: Array
-    marginals: Array
+    def __init__(self, pairs: Sequence[tuple[State, State]]) -> None:
+        self._pairs = pairs
+        self.t: Array = np.array([state.t for state, _ in pairs], dtype=np.float64)
+        self.function: Array = np.array([state._function_gap(other) for state, other in pairs])
+
+    @cached_property
+    def _by_axis(self) -> Array:
+        return np.array([state._marginal_gaps(other) for state, other in self._pairs])
+
+    @property
+    def wasserstein(self) -> Array:
+        return self.marginals if self._by_axis.shape[1] == 1 else np.full(len(self.t), np.nan)
+
+    @property
+    def marginals(self) -> Array:
+        return np.asarray(np.linalg.norm(self._by_axis, axis=1))
 
     def __repr__(self) -> str:
         names = ["function", "wasserstein", "marginals"]
@@ -55,5 +67,4 @@ def compare(first: Solution | State, second: Solution | State) -> Comparison:
             "a network, a flow on a torus and one in space cannot be compared with each other; "
             "evaluate `function` on both"
         )
-    columns = np.array([(state.t, *state._distances(other)) for state, other in pairs]).T
-    return Comparison(*columns)
+    return Comparison(pairs)

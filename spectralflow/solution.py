@@ -108,8 +108,13 @@ class Solution:
         if not callable(member := getattr(self._states[0], name)):
             return self._stack(operator.attrgetter(name))
 
+        # A state's class may have a quicker way for many states, which gives None where it has not.
+        at_once = getattr(self._states[0], f"_{name}_over_time", lambda *_, **__: None)
+
         @functools.wraps(member)
         def over_time(*arguments: Any, **options: Any) -> Any:
+            if (values := at_once(self._states, *arguments, **options)) is not None:
+                return values
             return self._stack(operator.methodcaller(name, *arguments, **options))
 
         return over_time

@@ -44,8 +44,12 @@ class State(ABC):
     def energy(self) -> float: ...
 
     @abstractmethod
-    def _distances(self, other: Any) -> tuple[float, float, float]:
-        """The columns of a `Comparison`."""
+    def _function_gap(self, other: Any) -> float:
+        """The `function` of a `Comparison`. It refuses a state that cannot be compared."""
+
+    def _marginal_gaps(self, other: Any) -> list[float]:
+        """W₂ between the marginals on each axis."""
+        return [math.nan]
 
     @staticmethod
     @abstractmethod

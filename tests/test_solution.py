@@ -113,6 +113,34 @@ def test_wasserstein_in_closed_form():
     assert not sf.compare(CLOUD, CLOUD).wasserstein.any()
 
 
+@pytest.mark.parametrize("gap", [1e-3, 1e-7])
+def test_wasserstein_between_nearly_equal_clouds(gap):
+    points = np.append(np.random.default_rng(0).uniform(0, 6, 200), TWO_PI - gap / 2)
+    found = sf.compare(atoms(points), atoms(points + gap)).wasserstein[0]
+    assert found**2 == pytest.approx(gap**2, rel=1e-6, abs=1e-16)  # the levels' rounding
+
+
+def test_compare_transports_nothing_until_asked(monkeypatch):
+    monkeypatch.delattr("spectralflow.torus.state.wasserstein")
+    assert np.isfinite(sf.compare(GRID, CLOUD).function).all()
+
+
+@pytest.mark.parametrize(
+    "method", [sf.Spectral(), sf.Particles(32), sf.SmoothedParticles(32, smoothing=0.2)]
+)
+@pytest.mark.parametrize("x", [1.5, [], np.linspace(-7, 40, 20_000)], ids=["one", "none", "many"])
+def test_members_over_many_times_are_those_of_each_state(method, x):
+    flow = sf.KernelFlow(
+        sf.GaussianFeature(0.2),
+        lambda w: (1 + 0.9 * np.sin(TWO_PI * w / 3)) / 3,
+        domain=sf.Torus(1, length=3),
+    )
+    solution = sf.solve(flow, method, 10)
+    for name in ["function"] + ["density"] * (type(method) is not sf.Particles):
+        each = np.array([getattr(state, name)(x) for state in solution])
+        assert_allclose(getattr(solution, name)(x), each, rtol=0, atol=1e-13, strict=True)
+
+
 def test_compare_uses_shared_times():
     other = sf.solve(wide_flow(), sf.Particles(8), 10, save_at=[0.3, 5, 10])
     gap, x = sf.compare(GRID, other), even_grid(64)

@@ -102,16 +102,15 @@ class EuclideanState(State):
         clouds = [state._cloud for state in states]
         return cloud_variables([(drop_column_axis(c.points), c.weights) for c in clouds])
 
-    def _distances(self, other: "EuclideanState") -> tuple[float, float, float]:
+    def _function_gap(self, other: "EuclideanState") -> float:
         if self._domain != other._domain:
             raise ValueError(f"one solution is on {self._domain}, and the other on {other._domain}")
-        clouds = self._cloud, other._cloud
-        x = np.concatenate([cloud.points for cloud in clouds])
-        gaps = self.function(x) - other.function(x)
-        costs = (
-            transport_cost(*(part for c in clouds for part in staircase(c.points[:, i], c.weights)))
-            for i in range(self._domain.dim)
+        x = np.concatenate([self._cloud.points, other._cloud.points])
+        return math.sqrt(np.mean((self.function(x) - other.function(x)) ** 2))
+
+    def _marginal_gaps(self, other: "EuclideanState") -> list[float]:
+        own, others = (
+            [staircase(line, cloud.weights) for line in cloud.points.T]
+            for cloud in (self._cloud, other._cloud)
         )
-        marginals = math.sqrt(sum(costs))
-        exact = marginals if self._domain.dim == 1 else math.nan
-        return math.sqrt(np.mean(gaps**2)), exact, marginals
+        return [math.sqrt(transport_cost(*a, *b)) for a, b in zip(own, others, strict=True)]

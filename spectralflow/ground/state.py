@@ -83,7 +83,7 @@ class WaveState(NetworkState):
         right = None if other is None else self._standard("other", other)[0]
         return super().tangent_kernel(self._standard("x", x)[0], right)
 
-    def _distances(self, other: NetworkState) -> tuple[float, float, float]:
+    def _function_gap(self, other: NetworkState) -> float:
         """The L² distance, by sampling from the mean of both densities."""
         other = cast(WaveState, other)
         if other._objective.inputs != self._objective.inputs:
@@ -91,4 +91,4 @@ class WaveState(NetworkState):
         x = np.concatenate([self.sample(2048), other.sample(2048, seed=1)])
         first, second = self.function(x), other.function(x)
         gaps = (first - second) / np.hypot(first, second)
-        return math.sqrt(2 * np.mean(gaps**2)), math.nan, math.nan
+        return math.sqrt(2 * np.mean(gaps**2))

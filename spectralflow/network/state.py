@@ -148,9 +148,9 @@ class NetworkState(State):
         kernel = self._network().tangent_kernel(self._w, left, right, problem.rates, problem.sphere)
         return kernel if outputs > 1 else kernel[:, :, 0, 0]
 
-    def _distances(self, other: "NetworkState") -> tuple[float, float, float]:
+    def _function_gap(self, other: "NetworkState") -> float:
         x = self._problem.objective.x
         first, second = self.function(x), other.function(x)
         if first.shape != second.shape:
             raise ValueError("networks with different numbers of outputs cannot be compared")
-        return math.sqrt(np.square(first - second, dtype=float).sum() / len(x)), math.nan, math.nan
+        return math.sqrt(np.square(first - second, dtype=float).sum() / len(x))

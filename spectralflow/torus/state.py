@@ -19,6 +19,7 @@ from .functions import MAX_WAVENUMBER, PeriodicFunction
 from .measures import Atoms, Measure, integral, marginal, mass, uniform
 from .problem import MIDPOINTS, Problem
 from .spectra import TWO_PI, Bands
+from .stacked import coefficient_table, sum_table
 from .transport import wasserstein
 
 # A prime number of points, which no grid of particles resonates with.
@@ -49,6 +50,20 @@ def at_wavenumbers(domain: Torus, k: ArrayLike, modes: Callable[[Bands], Any]) -
         return np.where(mirrored, np.conj(picked), picked)
 
     return domain._evaluate("k", k, pick)
+
+
+def _sum_each(
+    states: Sequence["TorusState"],
+    name: str,
+    points: ArrayLike,
+    series_of: Callable[["TorusState"], Any],
+    profile: PeriodicFunction | None = None,
+) -> Any:
+    """Each state's series, convolved with any `profile`, at the points; None to go one by one."""
+    domain = states[0]._domain
+    if (table := coefficient_table(domain.dim, states, series_of, profile)) is None:
+        return None
+    return at_points(domain, name, points, lambda angles: sum_table(table, angles).T).T
 
 
 class TorusState(State):
@@ -150,6 +165,22 @@ class TorusState(State):
     def function(self, x: ArrayLike) -> Any:
         """f(x) = ∫φ(x, w)ρ(dw), or K∗ρ if the kernel has no feature."""
         return at_points(self._domain, "x", x, self._function)
+
+    @staticmethod
+    def _function_over_time(states: Sequence["TorusState"], x: ArrayLike) -> Any:
+        problem = states[0]._problem
+        profile = problem.feature or problem.kernel
+        if states[0]._series is not None and profile.smooth:
+            return _sum_each(states, "x", x, lambda state: state._density, profile)
+        return _sum_each(states, "x", x, lambda state: state._function)
+
+    @staticmethod
+    def _density_over_time(states: Sequence["TorusState"], w: ArrayLike) -> Any:
+        if (values := _sum_each(states, "w", w, lambda state: state._density)) is None:
+            return None
+        if (scale := states[0]._domain._density_scale) != 1:
+            values *= scale
+        return values if states[0]._smoothing is None else np.maximum(values, 0.0)
 
     def _target_function(self, x: ArrayLike) -> Any:
         return at_points(self._domain, "x", x, self._problem.target_function)
@@ -281,7 +312,7 @@ class TorusState(State):
             for t, box, own, tail in zip(times, boxes, bands, arrays["tail"].tolist(), strict=True)
         ]
 
-    def _distances(self, other: "TorusState") -> tuple[float, float, float]:
+    def _function_gap(self, other: "TorusState") -> float:
         if (domain := self._domain) != other._domain:
             raise ValueError(f"one solution is on {domain!r}, and the other on {other._domain!r}")
         first, second = self._function, other._function
@@ -291,13 +322,13 @@ class TorusState(State):
             square = spectra.mean_product(gap, gap)
         else:
             square = float(np.mean((first(_PROBES) - second(_PROBES)) ** 2))
-        marginals = math.hypot(
-            *(
-                wasserstein(self._marginal(axis), other._marginal(axis)) / scale
-                for axis, scale in enumerate(domain._scales)
-            )
-        )
-        return math.sqrt(square), marginals if domain.dim == 1 else math.nan, marginals
+        return math.sqrt(square)
+
+    def _marginal_gaps(self, other: "TorusState") -> list[float]:
+        return [
+            wasserstein(self._marginal(axis), other._marginal(axis)) / scale
+            for axis, scale in enumerate(self._domain._scales)
+        ]
 
     def _marginal(self, axis: int) -> Measure:
         line = marginal(self._held, axis)

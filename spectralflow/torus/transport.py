@@ -12,9 +12,6 @@ from .measures import Atoms, Measure
 from .spectra import TWO_PI
 from .sums import wrap
 
-_SHRINK = (math.sqrt(5) - 1) / 2
-_SEARCH_STEPS = 76  # narrows the shift from 2 to rounding
-
 
 def staircase(points: Array, weights: Array) -> tuple[Array, Array]:
     """`quantile_curve` for weighted points on a line."""
@@ -41,9 +38,12 @@ def quantile_curve(measure: Measure) -> tuple[Array, Array]:
 
 def wasserstein(first: Measure, second: Measure) -> float:
     """W₂: the least cost over all shifts of one quantile function, in which it is convex."""
+    from scipy.optimize import minimize_scalar
+
     levels, places = quantile_curve(first)
     other_levels, other_places = quantile_curve(second)
-    turns = np.array([[-1.0], [0.0], [1.0]])
+    shift = (_mean(levels, places) - _mean(other_levels, other_places)) / TWO_PI
+    turns = np.arange(-2.0, 3.0)[:, None]  # which cover every shift that is tried
     other_levels = (other_levels + turns).ravel()
     other_places = (other_places + TWO_PI * turns).ravel()
 
@@ -51,13 +51,38 @@ def wasserstein(first: Measure, second: Measure) -> float:
         skip = max(0, int(np.searchsorted(other_levels, shift)) - 1)
         return transport_cost(levels + shift, places, other_levels[skip:], other_places[skip:])
 
-    low, high = -1.0, 1.0
-    inner = high - _SHRINK * (high - low)
-    least = cost(inner)
-    for _ in range(_SEARCH_STEPS):  # golden section: probe the longer side, from `inner`
-        far = high if high - inner > inner - low else low
-        probe = inner + (1 - _SHRINK) * (far - inner)
-        if (value := cost(probe)) < least:
-            inner, probe, least = probe, inner, value
-        low, high = (probe, high) if probe < inner else (low, probe)
+    def cost_near(offset: float, centre: float, reach: float) -> float:
+        return cost(centre + offset * reach)
+
+    # The cost is at least the square of the gap between the means, which `shift` closes.
+    least = cost(shift)
+    reach = math.sqrt(least) / TWO_PI  # at most 1/2
+    # Between two clouds it is piecewise linear, and a rough search isolates the lowest kink.
+    are_clouds = isinstance(first, Atoms) and isinstance(second, Atoms)
+    share = 1e-3 if are_clouds else 1e-6
+    while reach > 1e-16:
+        found = minimize_scalar(
+            cost_near, bounds=(-1, 1), args=(shift, reach), options={"xatol": share}
+        )
+        shift, reach, least = shift + found.x * reach, 3 * share * reach, min(least, found.fun)
+        if are_clouds:
+            lowest, highest = _kinks(levels[1::2], other_levels, shift - reach, shift + reach)
+            if highest - lowest < 1e-12:
+                least = min(least, cost(lowest))
+                break
+        if max(cost(shift - reach), cost(shift + reach)) <= (1 + 1e-10) * least:
+            break
     return math.sqrt(min(least, cost(0.0)))
+
+
+def _kinks(levels: Array, others: Array, low: float, high: float) -> tuple[float, float]:
+    """The least shift above `low`, and the greatest below `high`, at which two levels meet."""
+    above, below = others.searchsorted([levels + low, levels + high])
+    return (
+        float(np.min(others.take(above, mode="clip") - levels)),
+        float(np.max(others[below - 1] - levels)),
+    )
+
+
+def _mean(levels: Array, places: Array) -> float:
+    return float(np.sum(np.diff(levels) * (places[1:] + places[:-1]))) / 2
