@@ -141,6 +141,16 @@ def test_members_over_many_times_are_those_of_each_state(method, x):
         assert_allclose(getattr(solution, name)(x), each, rtol=0, atol=1e-13, strict=True)
 
 
+@pytest.mark.parametrize("model", [sf.TwoLayer("tanh"), sf.RandomFeatures("tanh")])
+@pytest.mark.parametrize("outputs", [1, 3])
+def test_a_networks_function_over_time_is_that_of_each_state(model, outputs):
+    x, y = np.split(np.random.default_rng(0).normal(size=(50, 2 + outputs)), [2], axis=1)
+    solution = sf.solve(sf.NetworkFlow(model, sf.Data(x, y)), sf.Particles(20), 1, dt=0.1)
+    for points in x, x[0]:
+        each = np.array([state.function(points) for state in solution])
+        assert_allclose(solution.function(points), each, rtol=0, atol=1e-13, strict=True)
+
+
 def test_compare_uses_shared_times():
     other = sf.solve(wide_flow(), sf.Particles(8), 10, save_at=[0.3, 5, 10])
     gap, x = sf.compare(GRID, other), even_grid(64)

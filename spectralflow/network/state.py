@@ -121,6 +121,16 @@ class NetworkState(State):
         """f(x), with shape (n,) or (n, outputs). A classifier's outputs are logits."""
         return evaluate(self._network(), self._w, x, self._problem.objective.inputs)
 
+    def _function_over_time(self, states: Sequence["NetworkState"], x: ArrayLike) -> Any:
+        """One network, with its work arrays, serves all the states of a run."""
+        if type(self).function is not NetworkState.function:
+            return None
+        network = self._network()
+        points, is_single = input_rows("x", x, self._problem.objective.inputs, self._w.dtype)
+        outputs = np.array([network.forward(state._w, points).copy() for state in states])
+        outputs = outputs[..., 0] if outputs.shape[-1] == 1 else outputs
+        return outputs[:, 0] if is_single else outputs
+
     def first_variation(self, parameters: Mapping[str, ArrayLike] | None = None) -> FloatArray:
         """δR/δρ = E[ℓ′·φ(x, w)] at each row w of `parameters`; by default, at the state's own.
 
