@@ -122,6 +122,16 @@ class NetworkState(State):
         """f(x), with shape (n,) or (n, outputs). A classifier's outputs are logits."""
         return evaluate(self._network(), self._w, x, self._problem.objective.inputs)
 
+    def _function_over_time(self, states: Sequence["NetworkState"], x: ArrayLike) -> Any:
+        """One network, with its work arrays, serves all the states of a run."""
+        if type(self).function is not NetworkState.function:
+            return None
+        network = self._network()
+        points, is_single = input_rows("x", x, self._problem.objective.inputs, self._w.dtype)
+        outputs = np.array([network.forward(state._w, points).copy() for state in states])
+        outputs = outputs[..., 0] if outputs.shape[-1] == 1 else outputs
+        return outputs[:, 0] if is_single else outputs
+
     def first_variation(self, parameters: Mapping[str, ArrayLike] | None = None) -> FloatArray:
         """δR/δρ = E[ℓ′·φ(x, w)] at each row w of `parameters`; by default, at the state's own.
 
@@ -149,9 +159,9 @@ class NetworkState(State):
         kernel = self._network().tangent_kernel(self._w, left, right, problem.rates, problem.sphere)
         return kernel if outputs > 1 else kernel[:, :, 0, 0]
 
-    def _distances(self, other: "NetworkState") -> tuple[float, float, float]:
+    def _function_gap(self, other: "NetworkState") -> float:
         x = self._problem.objective.x
         first, second = self.function(x), other.function(x)
         if first.shape != second.shape:
             raise ValueError("networks with different numbers of outputs cannot be compared")
-        return math.sqrt(np.square(first - second, dtype=float).sum() / len(x)), math.nan, math.nan
+        return math.sqrt(np.square(first - second, dtype=float).sum() / len(x))
