@@ -9,6 +9,7 @@ import deep
 import estimators
 import files
 import filtering
+import first_calls
 import ground_states
 import kuramoto
 import network_variants
@@ -34,6 +35,7 @@ if __name__ == "__main__":
         filtering,
         sweeps,
         estimators,
+        first_calls,
     )
     benchmarks = {job.__name__: job for module in modules for job in module.BENCHMARKS}
     if unknown := set(sys.argv[1:]) - set(benchmarks):

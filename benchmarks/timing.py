@@ -8,6 +8,8 @@ import numpy as np
 
 Job = Callable[[], object]
 
+_ENOUGH_SECONDS = 2.5  # of timing one job; a long run evens out the host's noise by itself
+
 
 @dataclass
 class Row:
@@ -51,8 +53,12 @@ def race(
         for name, result in results.items():
             expected = next(iter(results.values()))
             np.testing.assert_allclose(result, expected, rtol=0, atol=agree_to, err_msg=name)
-    times = [[seconds(job) for job in jobs.values()] for _ in range(rounds)]
-    return dict(zip(jobs, np.min(times, axis=0), strict=True))
+    times: dict[str, list[float]] = {name: [] for name in jobs}
+    for _ in range(rounds):
+        for name, job in jobs.items():
+            if sum(times[name]) < _ENOUGH_SECONDS:
+                times[name].append(seconds(job))
+    return {name: min(own) for name, own in times.items()}
 
 
 def fastest(times: dict[str, float], prefix: str) -> float:
