@@ -38,13 +38,13 @@ tuple_method("at")(lambda self, square: self.instance_class.at)
 
 
 class Gaussian(NamedTuple):
-    """exp(curvature·r²/2), with curvature < 0. Its slope leaves out the factor `curvature`."""
+    """exp(bend·r²/2), with bend < 0. Its slope leaves out the factor `bend`."""
 
-    curvature: float
+    bend: float
     is_own_slope: bool = True
 
     def at(self, square: Vector) -> Pair:
-        value = halvings((0.5 / math.log(2) * self.curvature) * square)
+        value = halvings((0.5 / math.log(2) * self.bend) * square)
         return value, value
 
 

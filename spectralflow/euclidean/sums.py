@@ -70,5 +70,5 @@ def pair_sums(profile: Any, points: Array, sources: Array, weights: Array, carri
         result[:, 1:] += returned[:n, :columns]
     if profile.is_own_slope:
         result[:, 0] = result[:, 1]
-        result[:, 1:] *= profile.curvature
+        result[:, 1:] *= profile.bend
     return result
