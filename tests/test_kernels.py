@@ -77,6 +77,8 @@ def test_pair_sums(profile, twin, tolerance, seed, n, m):
     for at in points, sources:
         expected = [part @ weights for part in twin(displacement(at, sources))]
         assert_allclose(profile.pair_sums(at, sources, weights), expected, rtol=0, atol=tolerance)
+    if twin is not relu_ridge:
+        assert_allclose(profile.mutual_sums(sources, weights), expected, rtol=0, atol=tolerance)
 
 
 def test_pair_sums_pass_on_nan_and_stay_in_the_table():

@@ -2,41 +2,82 @@
 
 import math
 
-from .jit import Array, kernel
-from .simd import full_like, largest, load, nearest_integer, table_rows, total, where_less
+from .jit import Array, inline, kernel
+from .simd import (
+    BLOCK,
+    Vector,
+    full_like,
+    item,
+    largest,
+    load,
+    nearest_integer,
+    store,
+    table_rows,
+    total,
+    where_less,
+)
 
 _ON_EDGE = 1e-9  # in cells
-LANES = 4  # `pair_sums` takes its sources in multiples of this
+_LANES = BLOCK // 2
+
+
+@inline
+def _looked_up(pieces: Array, gap: Vector) -> tuple[Vector, Vector]:
+    """g and g′, from four coefficients for each of a power-of-two number of cells.
+
+    At a cell's edge the slope is the mean of both sides, so equal particles exert no force.
+    """
+    per_radian = pieces.shape[0] / (2 * math.pi)
+    place = gap * per_radian
+    cell = nearest_integer(place + (_ON_EDGE - 0.5))
+    u = place - cell
+    constant, a, b, c = table_rows(pieces, cell)
+    quadratic = (c * u + b) * u
+    value, slope = (quadratic + a) * u + constant, a + 2.0 * quadratic + c * u * u
+    if largest(0.0 - u) > -2 * _ON_EDGE:
+        _, a, b, c = table_rows(pieces, cell - 1.0)
+        slope = where_less(u, 2 * _ON_EDGE, 0.5 * (slope + a + 2.0 * b + 3.0 * c), slope)
+    return value, slope * per_radian
 
 
 @kernel
 def pair_sums(
-    pieces: Array, points: Array, sources: Array, weights: Array, values: Array, slopes: Array
+    pieces: Array, points: Array, sources: Array, weights: Array, out: Array, first: int, stop: int
 ) -> None:
-    """Σ weight·g(point − source) and its derivative, at each point.
+    """Write Σ weight·g(point − source) and its derivative to the rows of `out`, for some points."""
+    for i in range(first, stop, _LANES):
+        own = load(points, i, _LANES)
+        values = slopes = full_like(own, 0.0)
+        for j in range(sources.size):
+            value, slope = _looked_up(pieces, own - item(sources, j))
+            values += item(weights, j) * value
+            slopes += item(weights, j) * slope
+        store(out, i, values)
+        store(out, points.size + i, slopes)
 
-    `pieces` has four coefficients for each of a power-of-two number of cells. At a cell's edge
-    the slope is the mean of both sides, so equal particles exert no force on each other.
+
+@kernel
+def mutual_sums(
+    pieces: Array, points: Array, weights: Array, out: Array, first: int, stop: int
+) -> None:
+    """Add a share of `pair_sums` of points with themselves, for an even g. Each pair counts once.
+
+    The sources are taken from the two ends in turn, so that equal ranges take equal times.
     """
-    per_radian = pieces.shape[0] / (2 * math.pi)
-    for i in range(points.size):
-        value = slope = full_like(load(weights, 0, LANES), 0.0)
-        point = points[i]
-        for j in range(0, sources.size, LANES):
-            place = (point - load(sources, j, LANES)) * per_radian
-            cell = nearest_integer(place + (_ON_EDGE - 0.5))
-            u = place - cell
-            constant, a, b, c = table_rows(pieces, cell)
-            quadratic = (c * u + b) * u
-            derivative = a + 2.0 * quadratic + c * u * u
-            weight = load(weights, j, LANES)
-            value += weight * ((quadratic + a) * u + constant)
-            if largest(0.0 - u) > -2 * _ON_EDGE:
-                _, a, b, c = table_rows(pieces, cell - 1.0)
-                mean = 0.5 * (derivative + a + 2.0 * b + 3.0 * c)
-                derivative = where_less(u, 2 * _ON_EDGE, mean, derivative)
-            slope += weight * derivative
-        values[i], slopes[i] = total(value), total(slope) * per_radian
+    size = points.size
+    for turn in range(first, stop):
+        j = size - 1 - turn // 2 if turn % 2 else turn // 2
+        source, weight, start = item(points, j), item(weights, j), j - j % _LANES
+        values = slopes = full_like(load(points, 0, _LANES), 0.0)
+        for i in range(start, size, _LANES):
+            value, slope = _looked_up(pieces, load(points, i, _LANES) - source)
+            store(out, i, load(out, i, _LANES) + weight * value)
+            store(out, size + i, load(out, size + i, _LANES) + weight * slope)
+            if i > start:  # the source's own vector acts on it when their turns come
+                values += load(weights, i, _LANES) * value
+                slopes += load(weights, i, _LANES) * slope
+        out[0, j] += total(values)
+        out[1, j] -= total(slopes)
 
 
 @kernel

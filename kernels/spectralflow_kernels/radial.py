@@ -8,13 +8,12 @@ import math
 from typing import Any, NamedTuple
 
 from .elementary import halvings
+from .indirect import call_at
 from .jit import Array, inline, kernel, tuple_method
-from .product import ROWS, distance_block, multiply_block
+from .product import ROWS, distance_block
 from .simd import (
     BLOCK,
     Vector,
-    full_like,
-    item,
     load,
     octave_cells,
     square_root,
@@ -27,6 +26,7 @@ LANES = BLOCK // 2  # points in a panel
 WIDTH = 4 * LANES  # points at a time
 TILE = 48  # sources at a time; their number must be a multiple of SOURCE_UNIT
 SOURCE_UNIT = 12
+SCRATCH = 2 * TILE * WIDTH
 CELLS_PER_OCTAVE, OCTAVES = 256, 128  # of r² in a table, centred on 1
 
 Pair = tuple[Vector, Vector]
@@ -82,68 +82,91 @@ class Tabulated(NamedTuple):
         )
 
 
-@inline
-def _add_values(
-    weights: Array, first: int, count: int, scratch: Array, start: int, out: Vector
-) -> Vector:
-    other = full_like(out, 0.0)  # two sums, so that neither waits for the other
-    for j in range(count):
-        out, other = other, out + item(weights, first + j) * load(scratch, start + j * WIDTH, LANES)
-    return out + other
-
-
 @kernel
 def radial_sums(
     profile: Any,
+    multiply: int,
     panels: Array,
     sources: Array,
-    weights: Array,
     carried: Array,
-    scratch: Array,
     sums: Array,
-    own: Array,
     returned: Array,
+    scratch: Array,
+    points: tuple[int, int],
+    acting: tuple[int, int],
+    both_ways: bool,
 ) -> None:
     """Add Σ weight·K, unless K is its own slope, then Σ (K′/r)·carried to the rows of `sums`.
 
+    That is for a range of the points, in whole panels, and a range of `acting` sources.
     `panels` is [panel, coordinate, point], and `sums` is [panel, row, point]. `carried` has a row
-    for each source and SOURCE_UNIT spare ones. `scratch` holds 2 × TILE × WIDTH numbers.
-    If `own` has columns, a multiple of LANES, it is what the points carry, and each pair also adds
-    to its source's row of `returned`.
+    for each source, which starts with its weight. `scratch` holds SCRATCH numbers.
+    With `both_ways` the points are the sources, the rows of `carried` are whole lines, and each
+    pair also adds to its source's row of `returned`. `multiply` is that kernel's address.
     """
-    dim, columns, rows, wide = sources.shape[1], sums.shape[1] - 1, sums.shape[1], own.shape[1]
-    stride = carried.shape[1]
-    for first in range(0, weights.size, TILE):
-        count = min(TILE, weights.size - first)
-        for start in range(0, panels.shape[0] * LANES, WIDTH):
-            width = min(WIDTH, panels.shape[0] * LANES - start)
+    dim, rows, stride = sources.shape[1], sums.shape[1], carried.shape[1]
+    loads, totals = carried.reshape(carried.size), sums.reshape(sums.size)
+    for first in range(acting[0], acting[1], TILE):
+        count = min(TILE, acting[1] - first)
+        for start in range(points[0], points[1], WIDTH):
+            width = min(WIDTH, points[1] - start)
             for i in range(0, width, LANES):
-                points = (panels, (start + i) * dim, LANES)
+                panel = (panels, (start + i) * dim, LANES)
                 for j in range(0, count, ROWS):
-                    scalars = (sources, (first + j) * dim, dim, 1)
-                    distance_block(
-                        dim, scalars, points, (scratch, j * WIDTH + i, WIDTH), ROWS, False
-                    )
+                    block = (sources, (first + j) * dim, dim, 1)
+                    distance_block(dim, block, panel, (scratch, j * WIDTH + i, WIDTH), ROWS, False)
             for j in range(0, count * WIDTH, BLOCK):
                 value, slope = profile.at(load(scratch, j, BLOCK))
                 store(scratch, j, slope)
                 if not profile.is_own_slope:
                     store(scratch, TILE * WIDTH + j, value)
-            for i in range(0, width, LANES):
-                out = (start + i) * rows
-                if not profile.is_own_slope:
-                    before = load(sums, out, LANES)
-                    store(
-                        sums,
-                        out,
-                        _add_values(weights, first, count, scratch, TILE * WIDTH + i, before),
-                    )
-                for c in range(0, columns, ROWS):
-                    scalars = (carried, first * stride + c, 1, stride)
-                    moments = (sums, out + (1 + c) * LANES, LANES)
-                    multiply_block(count, scalars, (scratch, i, WIDTH), moments, columns - c, True)
-            for c in range(0, wide, LANES):
-                for j in range(0, count, ROWS):
-                    scalars, lines = (scratch, j * WIDTH, WIDTH, 1), (own, start * wide + c, wide)
-                    back = (returned, (first + j) * wide + c, wide)
-                    multiply_block(width, scalars, lines, back, ROWS, True)
+            scalars = loads, first * stride, 1, stride
+            if not profile.is_own_slope:
+                lines = scratch, TILE * WIDTH, WIDTH, LANES
+                out = totals, start * rows, LANES, rows * LANES
+                call_at(multiply, (count, scalars, lines, out, 1, width // LANES, True))
+            lines = scratch, 0, WIDTH, LANES
+            out = totals, start * rows + LANES, LANES, rows * LANES
+            call_at(multiply, (count, scalars, lines, out, rows - 1, width // LANES, True))
+            if both_ways:
+                scalars, lines = (scratch, 0, WIDTH, 1), (loads, start * stride, stride, LANES)
+                out = returned, first * stride, stride, LANES
+                call_at(multiply, (width, scalars, lines, out, count, stride // LANES, True))
+
+
+@kernel
+def arrange(
+    points: Array,
+    given: Array,
+    weights: Array,
+    loads: Array,
+    panels: Array,
+    sources: Array,
+    carried: Array,
+) -> None:
+    """Fill the inputs of `radial_sums`, padded by weightless copies of the last point or source."""
+    for i in range(panels.shape[0] * LANES):
+        for axis in range(points.shape[1]):
+            panels[i // LANES, axis, i % LANES] = points[min(i, points.shape[0] - 1), axis]
+    for j in range(sources.shape[0]):
+        for axis in range(points.shape[1]):
+            sources[j, axis] = given[min(j, weights.size - 1), axis]
+    for j in range(weights.size):
+        carried[j, 0] = weights[j]
+        for column in range(loads.shape[1]):
+            carried[j, 1 + column] = weights[j] * loads[j, column]
+
+
+@kernel
+def collect(sums: Array, returned: Array, bend: float, out: Array) -> None:
+    """Write a row for each point. A `bend` other than 0 is that of a K that is its own slope."""
+    stride = returned.size // (sums.shape[0] * LANES)
+    for i in range(out.shape[0]):
+        out[i, 0] = sums[i // LANES, 0, i % LANES]
+        for row in range(1, out.shape[1]):
+            summed = sums[i // LANES, row, i % LANES]
+            if stride:
+                summed += returned[i * stride + row - 1]
+            out[i, row] = summed * bend if bend else summed
+            if bend and row == 1:
+                out[i, 0] = summed

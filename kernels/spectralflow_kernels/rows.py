@@ -5,6 +5,8 @@ a grid, and each row of the result is then the half spectrum of a real function 
 Here, arrays of floats hold complex numbers as pairs.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,7 @@ from .spectral import NEGLIGIBLE, times_i
 
 ComplexArray = NDArray[np.complex128]
 IndexArray = NDArray[np.intp]
+Series = tuple[Array, int]  # where its coefficients start
 
 LANES = BLOCK // 2  # rows are padded to this many floats
 
@@ -56,39 +59,47 @@ def collect_rows(
                 target[k] += factor * source[k]
 
 
+class Convolution(NamedTuple):
+    """For V up to `band` along the last axis, and the floats of each row from `first` to `stop`."""
+
+    band: int
+    turns: Array  # the mobility times k
+    growth: float
+    first: int
+    stop: int
+    extended: Array  # scratch: a row between two margins of `band`
+    slopes: Array  # scratch
+
+
 @inline
-def _convolved(extended: Array, place: int, series: Array, start: int, band: int) -> Vector:
-    """Coefficients of the product of two real functions, the second with a short series."""
-    sums = item(series, start) * load(extended, place, LANES)
-    differences = full_like(sums, 0.0)
+def _convolved(
+    extended: Array, place: int, band: int, one: Series, other: Series
+) -> tuple[Vector, Vector]:
+    """Coefficients of a real function's products with two short series, which share its loads."""
+    own = load(extended, place, LANES)
+    sums, other_sums = item(one[0], one[1]) * own, item(other[0], other[1]) * own
+    differences = other_differences = full_like(own, 0.0)
     for j in range(2, 2 * band + 2, 2):
         above, below = load(extended, place + j, LANES), load(extended, place - j, LANES)
-        sums += item(series, start + j) * (below + above)
-        differences += item(series, start + j + 1) * (below - above)
-    return sums + times_i(differences)
+        even, odd = below + above, below - above
+        sums += item(one[0], one[1] + j) * even
+        differences += item(one[0], one[1] + j + 1) * odd
+        other_sums += item(other[0], other[1] + j) * even
+        other_differences += item(other[0], other[1] + j + 1) * odd
+    return sums + times_i(differences), other_sums + times_i(other_differences)
 
 
 @kernel
-def banded_rows(
-    density: Array,
-    potentials: Array,
-    out: Array,
-    band: int,
-    turns: Array,
-    growth: float,
-    first: int,
-    stop: int,
-    extended: Array,
-    slopes: Array,
-) -> None:
-    """Products by direct convolution, for the floats of each row from `first` to `stop`.
+def banded_rows(convolution: Convolution, density: Array, potentials: Array, out: Array) -> None:
+    """Products by direct convolution.
 
     `potentials` holds the derivatives of V along the other axes, then V. `out` gets ρ times each
-    derivative, then ∂(ρ ∂V) − growth·ρV along the last axis, whose mobility times k is in `turns`.
-    `extended` and `slopes` are scratch: the first for a row between two margins of `band`.
+    derivative, then ∂(ρ ∂V) − growth·ρV along the last axis.
     """
+    band, turns, growth, first, stop, extended, slopes = convolution
     fields, rows, narrow = potentials.shape
-    width, last = turns.size, fields - 1
+    width, last, wide = turns.size, fields - 1, out.shape[2]
+    middle = max(last - 1, 0)
     origin = (extended.size - width) // 2
     margin = (2 * band + LANES - 1) // LANES * LANES
     for row in range(rows):
@@ -101,16 +112,16 @@ def banded_rows(
             store(extended, origin - j, conjugate(load(extended, origin + j, 2)))
             store(slopes, j, times_i(load(potentials, potential + j, 2)) * (j >> 1))
         for i in range(first, stop, LANES):
-            for field in range(last):
-                start = (field * rows + row) * narrow
-                flux = _convolved(extended, origin + i, potentials, start, band)
-                store(out, (field * rows + row) * out.shape[2] + i, flux)
-            rate = load(turns, i, LANES) * times_i(
-                _convolved(extended, origin + i, slopes, 0, band)
-            )
-            if growth > 0:
-                rate -= growth * _convolved(extended, origin + i, potentials, potential, band)
-            store(out, (last * rows + row) * out.shape[2] + i, rate)
+            across = potentials, (middle * rows + row) * narrow
+            flux, last_flux = _convolved(extended, origin + i, band, across, (slopes, 0))
+            store(out, (middle * rows + row) * wide + i, flux)
+            rate = load(turns, i, LANES) * times_i(last_flux)
+            if fields == 3 or growth > 0:
+                across, plain = (potentials, row * narrow), (potentials, potential)
+                flux, product = _convolved(extended, origin + i, band, across, plain)
+                store(out, row * wide + i, flux)
+                rate -= growth * product
+            store(out, (last * rows + row) * wide + i, rate)
 
 
 @kernel

@@ -2,16 +2,13 @@
 
 import ctypes
 import weakref
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pyfftw
 
 from spectralflow_kernels.field import Field
-from spectralflow_kernels.runge_kutta import Dynamics, PythonDynamics
-from spectralflow_kernels.spectral import restore_mass, spectral_tail
+from spectralflow_kernels.runge_kutta import Dynamics
 from spectralflow_kernels.transforms import (
     Grid,
     GridDynamics,
@@ -22,7 +19,8 @@ from spectralflow_kernels.transforms import (
 
 from ..arrays import Array, aligned_zeros, padded_size
 from ..threads import together
-from .risks import ApplyField, ToeplitzField, as_function
+from .galerkin import Galerkin, Products
+from .risks import ToeplitzField, as_function
 
 _WORTH_TWO_THREADS = 30_000  # grid points
 
@@ -70,26 +68,6 @@ class _TwoGrids:
         average_with_shifted(out, self._shift, self._work[2])
 
 
-@dataclass
-class _SplitDynamics(PythonDynamics):
-    """`GridDynamics` for a field or a product that is not compiled."""
-
-    field: ApplyField
-    product: Callable[[Array, Array, Array], None]
-    birth_share: float
-    tail_range: tuple[int, int]
-    potential: Array
-
-    def rate(self, y: Array, out: Array) -> float:
-        energy = self.field(y, self.potential)
-        self.product(y, self.potential, out)
-        restore_mass(y, 0, self.birth_share, out)
-        return energy
-
-    def tail(self, y: Array) -> float:
-        return spectral_tail(y, *self.tail_range)
-
-
 def fft_dynamics(
     field: Field | ToeplitzField,
     band: int,
@@ -101,7 +79,7 @@ def fft_dynamics(
 ) -> Dynamics:
     """For ρ with wavenumbers up to `last`, and V with wavenumbers up to `band`."""
     potential, least = aligned_zeros(rotation.size), 2 * last + max(band, 1)
-    product: Callable[[Array, Array, Array], None]
+    product: Products
     if least >= _WORTH_TWO_THREADS:
         product = _TwoGrids(least, band, last, reaction, rotation).rate
     else:
@@ -109,4 +87,4 @@ def fft_dynamics(
         if isinstance(field, Field):
             return GridDynamics(field, grid, birth_share, tail_first, potential)
         product = partial(grid_rate, grid)
-    return _SplitDynamics(as_function(field), product, birth_share, (tail_first, last), potential)
+    return Galerkin(as_function(field), product, (last,), (last,), (tail_first,), birth_share)

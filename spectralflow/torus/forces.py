@@ -92,12 +92,12 @@ def _population_pairs(
     risk: PopulationRisk, points: Array, weights: Array, velocity: Array, chemical: Array
 ) -> float:
     angles = points[0]
-    own, own_slopes = risk.kernel.pair_sums(angles, angles, weights)
+    own, own_slopes = risk.kernel.mutual_sums(angles, weights)
     target, target_slopes = with_slopes(risk.pull, angles)
     np.subtract(target_slopes, own_slopes, out=velocity[0])
     if chemical.size:
         np.subtract(own, target, out=chemical)
-    return float((weights * (own / 2 - target)).sum())
+    return float(np.einsum("i,i", weights, own / 2 - target))
 
 
 def _empirical_pairs(

@@ -11,7 +11,7 @@ from ..arrays import CUBIC_THROUGH_FOUR_POINTS, Array, ComplexArray
 from ..storable import Storable
 from . import spectra
 from .spectra import TWO_PI, Bands, last_above
-from .sums import pair_sums, sum_series, wrap
+from .sums import mutual_sums, pair_sums, sum_series, wrap
 
 EPSILON = 2.0**-52
 FINE_GRID = 3 * 2**18  # points on which a rough function is held; cubic pieces take three each
@@ -138,6 +138,10 @@ class PeriodicFunction(Storable):
     def pair_sums(self, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
         """Σ weight·g(point − source) and its derivative, where g is this function."""
         return pair_sums(self.pieces, points, sources, weights)
+
+    def mutual_sums(self, points: Array, weights: Array) -> tuple[Array, Array]:
+        """`pair_sums` of points with themselves, for an even function."""
+        return mutual_sums(self.pieces, points, weights)
 
     @cached_property
     def samples(self) -> Array:

@@ -22,6 +22,9 @@ class _Arcs(PeriodicFunction):
     def pair_sums(self, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
         return arc_sums(self.arcs, points, sources, weights)
 
+    def mutual_sums(self, points: Array, weights: Array) -> tuple[Array, Array]:
+        return arc_sums(self.arcs, points, points, weights)
+
 
 class _ReluKernel(_Arcs):
     """(sin |θ| + (π − |θ|)·cos θ)/4π."""

@@ -32,6 +32,11 @@ def shape_of(bands: Bands) -> tuple[int, ...]:
     return (*(2 * band + 1 for band in bands[:-1]), bands[-1] + 1)
 
 
+def as_box(flat: Array, bands: Bands) -> ComplexArray:
+    """A view of the box at the start of a padded array."""
+    return np.ndarray(shape_of(bands), np.complex128, flat)
+
+
 def centre(bands: Bands) -> tuple[int, ...]:
     """The index of k = 0."""
     return (*bands[:-1], 0)

@@ -10,13 +10,15 @@ from spectralflow_kernels.field import Field
 from spectralflow_kernels.runge_kutta import Dynamics, Slack
 from spectralflow_kernels.spectral import BandedDynamics
 
-from ..arrays import Array, ComplexArray, aligned_zeros, padded, padded_size
+from ..arrays import Array, aligned_zeros, padded, padded_size
 from ..checks import require_memory
 from ..errors import SolveError
 from ..system import Stepping, System
 from . import spectra
+from .dense_products import DenseProducts
 from .free_energy import is_local_minimum
 from .functions import WIDEST, PeriodicFunction
+from .galerkin import Galerkin, Products
 from .measures import Atoms, nothing
 from .problem import Problem
 from .risks import as_function
@@ -34,6 +36,11 @@ _LEVEL_BASE = 32  # a level has one digit for each axis: its refinements
 def prefers_band(last: int, band: int, dim: int = 1) -> bool:
     """Whether the direct convolution beats FFTs."""
     return last * band < 1500 + 4 * last * math.log2(last) if dim == 1 else band <= 24
+
+
+def prefers_matrices(lasts: Bands, bands: Bands) -> bool:
+    """Whether matrix products and the direct convolution beat FFTs along the other axes."""
+    return len(lasts) > 1 and max(lasts[:-1]) <= 64 and bands[-1] <= 48
 
 
 def fixed_bands(modes: int | tuple[int, ...], dim: int) -> Bands:
@@ -138,13 +145,11 @@ class SpectralSystem(System):
         unsmoothed = np.ones(spectra.shape_of(bands))
         is_banded = prefers_band(lasts[-1], bands[-1], self._dim) and not terms.needs_logarithm
         if self._dim > 1 or terms.needs_logarithm or is_kinked:
-            from .galerkin import Galerkin  # importing pyFFTW takes longer than most runs
-
-            self._path = "banded" if is_banded else "fft"
-            apply = as_function(problem.field(unsmoothed))
-            return Galerkin(
-                apply, lasts, bands, self._tail_firsts, problem.domain, terms, is_banded
+            apply, products = (
+                as_function(problem.field(unsmoothed)),
+                self._products(bands, is_banded),
             )
+            return Galerkin(apply, products, lasts, bands, self._tail_firsts, terms.birth_share)
 
         # A step on the circle takes a microsecond, so there the same sums are compiled whole.
         # They know nothing of lengths, which go into the field.
@@ -164,6 +169,16 @@ class SpectralSystem(System):
 
         return fft_dynamics(field, band, last, growth, terms.birth_share, rotation, tail_first)
 
+    def _products(self, bands: Bands, is_banded: bool) -> Products:
+        domain, terms = self._problem.domain, self._problem.terms
+        if prefers_matrices(self._lasts, bands) and not terms.needs_logarithm:
+            self._path = "banded"
+            return DenseProducts(self._lasts, bands, domain, terms)
+        from .fft_products import FftProducts  # importing pyFFTW takes longer than most runs
+
+        self._path = "banded" if is_banded else "fft"
+        return FftProducts(self._lasts, bands, domain, terms, is_banded)
+
     def _unresolved(self, what: str) -> str:
         if self._modes is not None:
             return (
@@ -178,7 +193,7 @@ class SpectralSystem(System):
 
     def refine(self, y: Array) -> tuple[Array, int]:
         """Along the axes whose tails are within reach of the worst."""
-        profiles = spectra.profiles(np.abs(box := self._box(y)))
+        profiles = spectra.profiles(np.abs(box := spectra.as_box(y, self._lasts)))
         tails = [
             line[first:].max() for line, first in zip(profiles, self._tail_firsts, strict=True)
         ]
@@ -190,20 +205,16 @@ class SpectralSystem(System):
             raise SolveError(self._unresolved("the density"))
         return padded(spectra.resized(box, lasts)), level
 
-    def _box(self, y: Array) -> ComplexArray:
-        shape = spectra.shape_of(self._lasts)
-        return y.view(np.complex128)[: math.prod(shape)].reshape(shape)
-
     def read(self, t: float, y: Array) -> TorusState:
-        series = self._box(y) * self._problem.domain._density_scale
+        series = spectra.as_box(y, self._lasts) * self._problem.domain._density_scale
         return TorusState(t, self._problem, series=series, tail=self.dynamics.tail(y))
 
     def speed(self, y: Array, rate: Array) -> float:
-        mean = self._box(y)[spectra.centre(self._lasts)].real
+        mean = spectra.as_box(y, self._lasts)[spectra.centre(self._lasts)].real
         return float(np.abs(rate).max() / (mean * self._problem.rate))
 
     def is_stable(self, y: Array) -> bool:
-        return is_local_minimum(self._problem, PeriodicFunction(self._box(y)))
+        return is_local_minimum(self._problem, PeriodicFunction(spectra.as_box(y, self._lasts)))
 
     def energy_slack(self, stepping: Stepping) -> Slack:
         if self._problem.terms.diffusion:

@@ -1,15 +1,20 @@
 """Threaded sums over scattered points: Fourier sums, series and pairs."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import NDArray
 
 from spectralflow_kernels import box_series, pairs, series
+from spectralflow_kernels.simd import BLOCK
 
 from ..arrays import Array, ComplexArray, aligned_zeros, padded, padded_size
 from ..clouds import by_axis
-from ..threads import spread
+from ..threads import schedule, share, spread, together
 from . import spectra
 from .spectra import TWO_PI, Bands
+
+_PAIR_SECONDS = 2e-9
 
 
 def pass_seconds(points: int, band: int) -> float:
@@ -32,8 +37,8 @@ class Phases:
             cosines, sines = self._cosines[part], self._sines[part]
             sums = np.empty(2 * self._band + 2)
             series.phases(points[part], cosines, sines)
-            partial = np.empty(series.PARTIAL_SUMS * sums.size)
-            series.fourier_sums(cosines, sines, weights[part], partial, sums)
+            scratch = np.empty(series.PARTIAL_SUMS * sums.size)
+            series.fourier_sums(cosines, sines, weights[part], scratch, sums)
             return sums
 
         first, *rest = spread(task, points.size, self._seconds)
@@ -71,9 +76,9 @@ class BoxPhases:
         shape = *self._lengths.shape, 2 * self._shape[-1], box_series.PARTIAL_SUMS
 
         def task(part: slice) -> Array:
-            partial, stop = aligned_zeros(*shape), min(part.stop, weights.size)
-            box_series.box_sums(points, weights, part.start, stop, self._lengths, partial)
-            return np.asarray(np.einsum("abkp->abk", partial))
+            sums, stop = aligned_zeros(*shape), min(part.stop, weights.size)
+            box_series.box_sums(points, weights, part.start, stop, self._lengths, sums)
+            return np.asarray(np.einsum("abkp->abk", sums))
 
         first, *rest = spread(task, weights.size, weights.size * self._seconds)
         return sum(rest, first).view(np.complex128).reshape(self._shape) / TWO_PI**self._dim
@@ -124,15 +129,26 @@ def sum_series(coefficients: ComplexArray, points: Array) -> Array:
 
 def pair_sums(pieces: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
     """Σ weight·g(point − source) and its derivative, for g given as cubic pieces."""
-    values, slopes = np.empty(len(points)), np.empty(len(points))
-    if spare := -len(sources) % pairs.LANES:
-        sources, weights = (np.concatenate([part, np.zeros(spare)]) for part in (sources, weights))
+    angles = _in_blocks(points)
+    out, seconds = np.empty((2, angles.size)), _PAIR_SECONDS * angles.size * len(sources)
+    share(pairs.pair_sums, pieces, angles, sources, weights, out, size=angles.size, seconds=seconds)
+    return out[0, : len(points)], out[1, : len(points)]
 
-    def task(part: slice) -> None:
-        pairs.pair_sums(pieces, points[part], sources, weights, values[part], slopes[part])
 
-    spread(task, len(points), 2e-9 * len(points) * len(sources))
-    return values, slopes
+def mutual_sums(pieces: Array, points: Array, weights: Array) -> tuple[Array, Array]:
+    """`pair_sums` of points with themselves, in half the time, if g is even."""
+    given, size = (pieces, _in_blocks(points), _in_blocks(weights)), padded_size(len(points))
+    rounds = schedule(size, _PAIR_SECONDS * size**2 / 2, 2)
+    outs = [np.zeros((2, size)) for _ in rounds[0]]
+    for parts in rounds:
+        ranges = zip(outs, (part.indices(size)[:2] for part in parts), strict=False)
+        together(*[partial(pairs.mutual_sums, *given, out, *span) for out, span in ranges])
+    out = sum(outs[1:], outs[0])
+    return out[0, : len(points)], out[1, : len(points)]
+
+
+def _in_blocks(values: Array) -> Array:
+    return padded(values) if len(values) % BLOCK else np.ascontiguousarray(values)
 
 
 def _sorted_phases(points: Array) -> tuple[NDArray[np.intp], Array]:
