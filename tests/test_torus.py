@@ -8,21 +8,22 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import i0
 
 import spectralflow as sf
-from spectralflow.torus import dense_products, fft_products, spectra, spectral_system, sums
+from spectralflow.torus import dense_dynamics, fft_products, spectra, spectral_system, sums
 from torus_twins import ALL_TERMS, DOMAINS, bumpy, dense_solution, full_flow, probes, wave
 
 PLANE, GAUSSIAN = DOMAINS[2], sf.GaussianKernel(1.2)
 MODES = {1: (26,), 2: (12, 19), 3: (7, 9, 10)}
 
 
-@pytest.fixture(params=["dense", "banded", "fft"])
+@pytest.fixture(params=["dense", "dense in slabs", "banded", "fft"])
 def path(request, monkeypatch):
     monkeypatch.setattr(spectral_system, "prefers_band", lambda *_: request.param == "banded")
     monkeypatch.setattr(spectral_system, "TAIL_LIMIT", 0.5)  # the twin needs few modes
-    if request.param != "dense":
+    if not request.param.startswith("dense"):
         monkeypatch.setattr(spectral_system, "prefers_matrices", lambda *_: False)
-    for module in dense_products, fft_products:
-        monkeypatch.setattr(module, "_WORTH_A_THREAD", 1)
+    if request.param != "dense":
+        for module in dense_dynamics, fft_products:
+            monkeypatch.setattr(module, "_WORTH_A_THREAD", 1)
     monkeypatch.setattr(fft_products, "_BLOCK_POINTS", 200)
 
 

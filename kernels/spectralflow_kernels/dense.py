@@ -7,11 +7,12 @@ A plane is a box whose outer axis has one wavenumber and one point.
 
 from typing import NamedTuple
 
+from .field import Field, apply_field
 from .indirect import call_at
 from .jit import Array, inline, kernel, subroutine
-from .rows import LANES, Convolution, banded_rows
+from .rows import LANES, Convolution, Layout, banded_rows, box_tail, cut_box
 from .simd import load, store
-from .spectral import times_i
+from .spectral import restore_mass, times_i
 
 
 class Lift(NamedTuple):
@@ -27,6 +28,15 @@ class Lift(NamedTuple):
     rows: Array  # [field, middle point, float], of one plane
     length: int  # the floats in a row that are not padding
     multiply: int  # the address of `product.multiply`
+
+
+class Slab(NamedTuple):
+    """Some points of the grid, or all."""
+
+    density: Lift
+    potentials: Lift
+    fluxes: Lift
+    convolution: Convolution
 
 
 @subroutine
@@ -94,16 +104,9 @@ def _along_middle(lift: Lift, plane: int, back: bool) -> None:
 
 
 @kernel
-def dense_rate(
-    density: Lift,
-    potentials: Lift,
-    fluxes: Lift,
-    convolution: Convolution,
-    y: Array,
-    potential: Array,
-    out: Array,
-) -> None:
-    """Write the part of ∇·(ρ∇V) − growth·ρV that comes from the lifts' points of the grid."""
+def dense_rate(slab: Slab, y: Array, potential: Array, out: Array) -> None:
+    """Write the slab's part of ∇·(ρ∇V) − growth·ρV."""
+    density, potentials, fluxes, convolution = slab
     for lift, source in (density, y), (potentials, potential):
         _copy_rows(lift, source, False)
         _fold(lift.box, False)
@@ -116,3 +119,25 @@ def dense_rate(
     _along_outer(fluxes, True)
     _fold(fluxes.box, True)
     _copy_rows(fluxes, out, True)
+
+
+class DenseDynamics(NamedTuple):
+    field: Field
+    layout: Layout
+    slab: Slab
+    products: int  # the address of `dense_rate`
+    birth_share: float
+    potential: Array  # scratch
+
+    def rate(self, y: Array, out: Array) -> float:
+        field, layout = self.field, self.layout
+        cut_box(layout, y)
+        energy = apply_field(field, layout.cut if layout.shared else y, self.potential)
+        call_at(self.products, (self.slab, y, self.potential, out))
+        for i in range(layout.size, out.size):
+            out[i] = 0.0
+        restore_mass(y, layout.mean, self.birth_share, out)
+        return energy
+
+    def tail(self, y: Array) -> float:
+        return box_tail(self.layout, y)

@@ -5,6 +5,7 @@ a grid, and each row of the result is then the half spectrum of a real function 
 Here, arrays of floats hold complex numbers as pairs.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -172,12 +173,33 @@ def store_block(
                 target[k] -= growth * source[k]
 
 
+class Layout(NamedTuple):
+    """Where things are in a flat box of ρ̂, counted in floats."""
+
+    size: int
+    row: int
+    mean: int
+    tail_firsts: IndexArray  # within each row
+    window: IndexArray  # for each row that V's box shares: its starts in ρ̂ and in `cut`
+    shared: int  # of each such row; 0 if the boxes are the same, and need no copy
+    cut: Array  # scratch, in V's box
+
+
 @kernel
-def rows_tail(spectrum: ComplexArray, firsts: IndexArray) -> float:
-    """The greatest squared coefficient from each row's entry of `firsts` on."""
+def cut_box(layout: Layout, y: Array) -> None:
+    """Fill `layout.cut` with ρ̂."""
+    for row in range(layout.window.shape[0]):
+        read, write = layout.window[row, 0], layout.window[row, 1]
+        for i in range(0, layout.shared, 2):
+            store(layout.cut, write + i, load(y, read + i, 2))
+
+
+@kernel
+def box_tail(layout: Layout, y: Array) -> float:
+    """The greatest |ρ̂(k)|/ρ̂(0) in the rows' tails."""
     peak = 0.0
-    for row in range(firsts.size):
-        for k in range(firsts[row], spectrum.shape[1]):
-            square = spectrum[row, k].real ** 2 + spectrum[row, k].imag ** 2
+    for row in range(layout.tail_firsts.size):
+        for i in range(row * layout.row + layout.tail_firsts[row], (row + 1) * layout.row, 2):
+            square = item(y, i) * item(y, i) + item(y, i + 1) * item(y, i + 1)
             peak = peak if square <= peak else square
-    return peak
+    return math.sqrt(peak) / abs(float(y[layout.mean]))

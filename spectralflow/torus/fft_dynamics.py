@@ -19,8 +19,8 @@ from spectralflow_kernels.transforms import (
 
 from ..arrays import Array, aligned_zeros, padded_size
 from ..threads import together
-from .galerkin import Galerkin, Products
-from .risks import ToeplitzField, as_function
+from .galerkin import Galerkin, Products, layout_of
+from .risks import ToeplitzField
 
 _WORTH_TWO_THREADS = 30_000  # grid points
 
@@ -87,4 +87,4 @@ def fft_dynamics(
         if isinstance(field, Field):
             return GridDynamics(field, grid, birth_share, tail_first, potential)
         product = partial(grid_rate, grid)
-    return Galerkin(as_function(field), product, (last,), (last,), (tail_first,), birth_share)
+    return Galerkin(field, product, layout_of((last,), (last,), (tail_first,)), birth_share)

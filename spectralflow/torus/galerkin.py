@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from spectralflow_kernels import rows
+from spectralflow_kernels.field import Field
 from spectralflow_kernels.runge_kutta import PythonDynamics
 from spectralflow_kernels.spectral import restore_mass
 
@@ -13,7 +14,7 @@ from ..arrays import Array, aligned_zeros, padded_size, round_up
 from ..domains import Torus
 from ..terms import Terms
 from . import spectra
-from .risks import ApplyField
+from .risks import ToeplitzField, as_function
 from .spectra import Bands
 
 # (ρ̂, V̂, out), each a flat box: writes the coefficients of ∇·(ρ∇μ) − growth·ρμ.
@@ -31,41 +32,51 @@ def convolution(
     return rows.Convolution(band, turns, terms.growth, 2 * first, 2 * stop, *scratch)
 
 
-class Galerkin(PythonDynamics):
+def layout_of(lasts: Bands, bands: Bands, tail_firsts: Bands) -> rows.Layout:
     """For ρ with wavenumbers up to `lasts`, and a field that takes and gives those up to `bands`."""
+    shared, shape = spectra.least(bands, lasts), spectra.shape_of(lasts)
+
+    def starts(within: Bands) -> rows.IndexArray:
+        *outer, columns = spectra.shape_of(within)
+        places = 2 * columns * np.arange(math.prod(outer)).reshape(outer)
+        return np.ravel(places[spectra.window(shared, within)[:-1]])
+
+    numbers = zip(spectra.wavenumbers(lasts)[:-1], tail_firsts, strict=False)
+    is_in_tail = sum(abs(k) >= first for k, first in numbers)
+    return rows.Layout(
+        size=2 * math.prod(shape),
+        row=2 * shape[-1],
+        mean=2 * int(np.ravel_multi_index(spectra.centre(lasts), shape)),
+        tail_firsts=np.ravel(np.where(is_in_tail, 0, 2 * tail_firsts[-1])),
+        window=np.column_stack([starts(lasts), starts(bands)]),
+        shared=0 if bands == lasts else 2 * shared[-1] + 2,
+        cut=aligned_zeros(padded_size(2 * math.prod(spectra.shape_of(bands)))),
+    )
+
+
+class Galerkin(PythonDynamics):
+    """For a field or products that cannot be compiled into the steps, or that take threads."""
 
     def __init__(
         self,
-        field: ApplyField,
+        field: Field | ToeplitzField,
         products: Products,
-        lasts: Bands,
-        bands: Bands,
-        tail_firsts: Bands,
+        layout: rows.Layout,
         birth_share: float,
     ) -> None:
-        self._field, self._products, self._birth_share = field, products, birth_share
-        self._shape, narrow = spectra.shape_of(lasts), spectra.shape_of(bands)
-        self._size, shared = 2 * math.prod(self._shape), spectra.least(bands, lasts)
-        self._cut, self._potential = aligned_zeros(2, padded_size(2 * math.prod(narrow)))
-        self._kept = spectra.as_box(self._cut, bands)[spectra.window(shared, bands)]
-        self._window = None if bands == lasts else spectra.window(shared, lasts)
-        self._mean = 2 * int(np.ravel_multi_index(spectra.centre(lasts), self._shape))
-        *outer, _ = (
-            abs(k) >= first
-            for k, first in zip(spectra.wavenumbers(lasts), tail_firsts, strict=True)
-        )
-        self._tail_firsts = np.ravel(np.where(sum(outer), 0, tail_firsts[-1]))
+        self._field, self._products, self._birth_share = as_function(field), products, birth_share
+        self._layout, self._potential = layout, aligned_zeros(layout.cut.size)
 
     def rate(self, y: Array, out: Array) -> float:
-        if self._window is not None:
-            self._kept[:] = np.ndarray(self._shape, complex, y)[self._window]
-        energy = self._field(y if self._window is None else self._cut, self._potential)
+        layout = self._layout
+        if layout.shared:
+            rows.cut_box(layout, y)
+        energy = self._field(layout.cut if layout.shared else y, self._potential)
         self._products(y, self._potential, out)
-        out[self._size :] = 0.0
+        out[layout.size :] = 0.0
         if self._birth_share:
-            restore_mass(y, self._mean, self._birth_share, out)
+            restore_mass(y, layout.mean, self._birth_share, out)
         return energy
 
     def tail(self, y: Array) -> float:
-        spectrum = np.ndarray((self._tail_firsts.size, self._shape[-1]), complex, y)
-        return math.sqrt(rows.rows_tail(spectrum, self._tail_firsts)) / abs(y.item(self._mean))
+        return rows.box_tail(self._layout, y)

@@ -15,13 +15,13 @@ from ..checks import require_memory
 from ..errors import SolveError
 from ..system import Stepping, System
 from . import spectra
-from .dense_products import DenseProducts
+from .dense_dynamics import dense_dynamics
 from .free_energy import is_local_minimum
 from .functions import WIDEST, PeriodicFunction
-from .galerkin import Galerkin, Products
+from .galerkin import Galerkin, layout_of
 from .measures import Atoms, nothing
 from .problem import Problem
-from .risks import as_function
+from .risks import ToeplitzField
 from .spectra import TWO_PI, Bands
 from .state import TorusState
 
@@ -40,7 +40,7 @@ def prefers_band(last: int, band: int, dim: int = 1) -> bool:
 
 def prefers_matrices(lasts: Bands, bands: Bands) -> bool:
     """Whether matrix products and the direct convolution beat FFTs along the other axes."""
-    return len(lasts) > 1 and max(lasts[:-1]) <= 64 and bands[-1] <= 48
+    return len(lasts) > 1 and max(*lasts[:-1], *bands) <= 32
 
 
 def fixed_bands(modes: int | tuple[int, ...], dim: int) -> Bands:
@@ -145,11 +145,7 @@ class SpectralSystem(System):
         unsmoothed = np.ones(spectra.shape_of(bands))
         is_banded = prefers_band(lasts[-1], bands[-1], self._dim) and not terms.needs_logarithm
         if self._dim > 1 or terms.needs_logarithm or is_kinked:
-            apply, products = (
-                as_function(problem.field(unsmoothed)),
-                self._products(bands, is_banded),
-            )
-            return Galerkin(apply, products, lasts, bands, self._tail_firsts, terms.birth_share)
+            return self._galerkin(problem.field(unsmoothed), bands, is_banded)
 
         # A step on the circle takes a microsecond, so there the same sums are compiled whole.
         # They know nothing of lengths, which go into the field.
@@ -169,15 +165,17 @@ class SpectralSystem(System):
 
         return fft_dynamics(field, band, last, growth, terms.birth_share, rotation, tail_first)
 
-    def _products(self, bands: Bands, is_banded: bool) -> Products:
-        domain, terms = self._problem.domain, self._problem.terms
-        if prefers_matrices(self._lasts, bands) and not terms.needs_logarithm:
+    def _galerkin(self, field: Field | ToeplitzField, bands: Bands, is_banded: bool) -> Dynamics:
+        lasts, domain, terms = self._lasts, self._problem.domain, self._problem.terms
+        layout = layout_of(lasts, bands, self._tail_firsts)
+        self._path = "banded" if is_banded else "fft"
+        if prefers_matrices(lasts, bands) and not terms.needs_logarithm:
             self._path = "banded"
-            return DenseProducts(self._lasts, bands, domain, terms)
+            return dense_dynamics(field, layout, lasts, bands, domain, terms)
         from .fft_products import FftProducts  # importing pyFFTW takes longer than most runs
 
-        self._path = "banded" if is_banded else "fft"
-        return FftProducts(self._lasts, bands, domain, terms, is_banded)
+        products = FftProducts(lasts, bands, domain, terms, is_banded)
+        return Galerkin(field, products, layout, terms.birth_share)
 
     def _unresolved(self, what: str) -> str:
         if self._modes is not None:

@@ -1,4 +1,4 @@
-"""The products of the Galerkin right-hand side on a small plane or box, with no FFT.
+"""The Galerkin right-hand side on a small plane or box, with no FFT.
 
 Matrix products run near the processor's peak and take a grid of any size, so on short axes they
 beat FFTs.
@@ -9,19 +9,23 @@ from functools import partial
 
 import numpy as np
 
-from spectralflow_kernels.dense import Lift, dense_rate
+from spectralflow_kernels.dense import DenseDynamics, Lift, Slab, dense_rate
+from spectralflow_kernels.field import Field
+from spectralflow_kernels.indirect import address_of
 from spectralflow_kernels.product import multiply_address
-from spectralflow_kernels.rows import LANES
+from spectralflow_kernels.rows import LANES, Layout
+from spectralflow_kernels.runge_kutta import Dynamics
 
 from ..arrays import Array, aligned_zeros, padded_size, round_up
 from ..domains import Torus
 from ..terms import Terms
 from ..threads import available, together
 from . import spectra
-from .galerkin import convolution
+from .galerkin import Galerkin, convolution
+from .risks import ToeplitzField
 from .spectra import TWO_PI, Bands
 
-_WORTH_A_THREAD = 1500  # lifted coefficients
+_WORTH_A_THREAD = 2000  # lifted coefficients
 
 
 def _waves(band: int, points: Array, size: int) -> tuple[Array, Array]:
@@ -67,27 +71,35 @@ def _lifts(
     return _lift(lasts, *density), _lift(bands, *potentials), _lift(lasts, *fluxes)
 
 
-class DenseProducts:
+def _by_threads(slabs: list[Slab], shares: Array, y: Array, potential: Array, out: Array) -> None:
+    tasks = zip(slabs, [out, *shares], strict=True)
+    together(*[partial(dense_rate, slab, y, potential, share) for slab, share in tasks])
+    for share in shares:
+        out += share
+
+
+def dense_dynamics(
+    field: Field | ToeplitzField,
+    layout: Layout,
+    lasts: Bands,
+    bands: Bands,
+    domain: Torus,
+    terms: Terms,
+) -> Dynamics:
     """For ρ up to `lasts` and V up to `bands`. Each thread sums over its own slab of the grid."""
-
-    def __init__(self, lasts: Bands, bands: Bands, domain: Torus, terms: Terms) -> None:
-        sizes = [2 * last + band + 1 for last, band in zip(lasts, bands, strict=True)][:-1]
-        first, *rest = map(np.arange, sizes)
-        wanted = math.prod(sizes) * lasts[-1] // _WORTH_A_THREAD
-        self._slabs = [
-            (
-                *_lifts(lasts, bands, sizes, [slab, *rest], domain._scales),
-                convolution(lasts[-1], bands[-1], domain, terms),
-            )
-            for slab in np.array_split(first, max(1, min(available(), sizes[0] // 6, wanted)))
-        ]
-        size = padded_size(2 * math.prod(spectra.shape_of(lasts)))
-        self._shares = [aligned_zeros(size) for _ in self._slabs[1:]]
-
-    def __call__(self, y: Array, potential: Array, out: Array) -> None:
-        if not self._shares:
-            return dense_rate(*self._slabs[0], y, potential, out)
-        tasks = zip(self._slabs, [out, *self._shares], strict=True)
-        together(*[partial(dense_rate, *slab, y, potential, share) for slab, share in tasks])
-        for share in self._shares:
-            out += share
+    sizes = [2 * last + band + 1 for last, band in zip(lasts, bands, strict=True)][:-1]
+    first, *rest = map(np.arange, sizes)
+    threads = min(available(), sizes[0] // 6, math.prod(sizes) * lasts[-1] // _WORTH_A_THREAD)
+    slabs = [
+        Slab(
+            *_lifts(lasts, bands, sizes, [points, *rest], domain._scales),
+            convolution(lasts[-1], bands[-1], domain, terms),
+        )
+        for points in np.array_split(first, max(1, threads))
+    ]
+    if len(slabs) == 1 and isinstance(field, Field):
+        potential = aligned_zeros(layout.cut.size)
+        address = address_of(dense_rate, slabs[0], potential, potential, potential)
+        return DenseDynamics(field, layout, slabs[0], address, terms.birth_share, potential)
+    shares = aligned_zeros(len(slabs) - 1, padded_size(layout.size))
+    return Galerkin(field, partial(_by_threads, slabs, shares), layout, terms.birth_share)
