@@ -52,25 +52,21 @@ class Problem:
     potential: Potential | None
     terms: Terms
 
-    def convolve(
-        self, cloud: Cloud, points: Array, variance: float = 0.0, slopes: bool = False
-    ) -> Array:
-        """K∗cloud, then with `slopes` its gradient, as rows; each averaged over this variance."""
-        centre = cloud.points[0]  # the gradient is a difference of sums, which is best near 0
-        carried = cloud.points - centre if slopes else cloud.points[:, :0]
+    def _sums(self, cloud: Cloud, points: Array, variance: float, carried: Array) -> Array:
+        """`pair_sums` of the whole kernel, averaged over this variance about each point."""
         sums = np.zeros((len(points), 2 + carried.shape[1]))
         for weight, profile in self.kernel:
             factor, compiled = profile.compiled(self.domain.dim, variance + cloud.variance)
             masses = weight * factor * cloud.weights
             sums += pair_sums(compiled, points, cloud.points, masses, carried)
-        if slopes:
-            sums[:, 2:] = (points - centre) * sums[:, 1:2] - sums[:, 2:]
-        sums[:, 1] = sums[:, 0]
-        return sums[:, 1:]
+        return sums
+
+    def convolve(self, cloud: Cloud, points: Array, variance: float = 0.0) -> Array:
+        """K∗cloud, averaged over this variance about each point."""
+        return self._sums(cloud, points, variance, cloud.points[:, :0])[:, 0]
 
     def interaction(self, first: Cloud, second: Cloud) -> float:
-        values = self.convolve(first, second.points, second.variance)[:, 0]
-        return float(np.sum(values * second.weights))
+        return float(np.sum(self.convolve(first, second.points, second.variance) * second.weights))
 
     @cached_property
     def target_energy(self) -> float:
@@ -109,18 +105,20 @@ class Problem:
     def forces(self, cloud: Cloud, needs_chemical: bool) -> tuple[Array, Array, float]:
         """∇μ without the diffusion's part, μ, and the energy without entropy or a constant."""
         points, smoothing = cloud.points, math.sqrt(cloud.variance)
-        field = self.convolve(cloud, points, cloud.variance, slopes=True)
-        own = field[:, 0] / 2
-        if self.target is not None:
-            field -= self.convolve(self.target, points, cloud.variance, slopes=True)
+        centred = points - points[0]  # the gradient is a difference of sums, which is best near 0
+        sums = self._sums(cloud, points, cloud.variance, centred)
+        own = sums[:, 0] / 2
+        if (target := self.target) is not None:
+            sums -= self._sums(target, points, cloud.variance, target.points - points[0])
+        values, slopes = sums[:, 0], centred * sums[:, 1:2] - sums[:, 2:]
         if self.potential is not None:
-            field[:, 0] += blurred(self.potential, points, smoothing)
-            field[:, 1:] += blurred(self.potential.gradient, points, smoothing)
-        energy = float(np.sum(cloud.weights * (field[:, 0] - own)))
+            values += blurred(self.potential, points, smoothing)
+            slopes += blurred(self.potential.gradient, points, smoothing)
+        energy = float((cloud.weights * (values - own)).sum())
         if needs_chemical and self.terms.diffusion:
             overlaps = pair_sums(
                 Gaussian(-0.5 / cloud.variance), points, points, cloud.weights, points[:, :0]
             )
             require_overlap(float(cloud.weights @ cloud.weights / (cloud.weights @ overlaps[:, 0])))
-            field[:, 0] += self.terms.diffusion * cloud.smoothed_logarithm()
-        return field[:, 1:], field[:, 0], energy
+            values += self.terms.diffusion * cloud.smoothed_logarithm()
+        return slopes, values, energy

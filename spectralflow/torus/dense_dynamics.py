@@ -12,7 +12,7 @@ import numpy as np
 from spectralflow_kernels.dense import DenseDynamics, Lift, Slab, dense_rate
 from spectralflow_kernels.field import Field
 from spectralflow_kernels.indirect import address_of
-from spectralflow_kernels.product import multiply_address
+from spectralflow_kernels.product import ROWS, multiply_address
 from spectralflow_kernels.rows import LANES, Layout
 from spectralflow_kernels.runge_kutta import Dynamics
 
@@ -20,12 +20,17 @@ from ..arrays import Array, aligned_zeros, padded_size, round_up
 from ..domains import Torus
 from ..terms import Terms
 from ..threads import available, together
-from . import spectra
 from .galerkin import Galerkin, convolution
 from .risks import ToeplitzField
 from .spectra import TWO_PI, Bands
 
+_WIDEST = 32 if ROWS > 6 else 24  # wavenumber; AVX-512 helps products more than it does FFTs
 _WORTH_A_THREAD = 2000  # lifted coefficients
+
+
+def prefers_matrices(lasts: Bands, bands: Bands) -> bool:
+    """Whether matrix products and the direct convolution beat FFTs."""
+    return len(lasts) > 1 and max(*lasts[:-1], *bands) <= _WIDEST
 
 
 def _waves(band: int, points: Array, size: int) -> tuple[Array, Array]:

@@ -10,8 +10,9 @@ import numpy as np
 from ..arrays import CUBIC_THROUGH_FOUR_POINTS, Array, ComplexArray
 from ..storable import Storable
 from . import spectra
+from .pairs import mutual_sums, pair_sums
 from .spectra import TWO_PI, Bands, last_above
-from .sums import mutual_sums, pair_sums, sum_series, wrap
+from .sums import sum_series, wrap
 
 EPSILON = 2.0**-52
 FINE_GRID = 3 * 2**18  # points on which a rough function is held; cubic pieces take three each

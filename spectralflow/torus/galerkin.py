@@ -1,4 +1,4 @@
-"""The Galerkin right-hand side on a torus of any dimension, with every term but linear diffusion."""
+"""The Galerkin right-hand side in any dimension, with every term but linear diffusion."""
 
 import math
 from collections.abc import Callable
@@ -33,7 +33,7 @@ def convolution(
 
 
 def layout_of(lasts: Bands, bands: Bands, tail_firsts: Bands) -> rows.Layout:
-    """For ρ with wavenumbers up to `lasts`, and a field that takes and gives those up to `bands`."""
+    """For ρ with wavenumbers up to `lasts`, and a field for those up to `bands`."""
     shared, shape = spectra.least(bands, lasts), spectra.shape_of(lasts)
 
     def starts(within: Bands) -> rows.IndexArray:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Array
 from .functions import MAX_WAVENUMBER, PeriodicFunction
+from .pairs import arc_sums
 from .sampling import fine_grid
 from .spectra import TWO_PI
-from .sums import arc_sums
 
 
 class _Arcs(PeriodicFunction):

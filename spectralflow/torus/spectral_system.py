@@ -15,7 +15,7 @@ from ..checks import require_memory
 from ..errors import SolveError
 from ..system import Stepping, System
 from . import spectra
-from .dense_dynamics import dense_dynamics
+from .dense_dynamics import dense_dynamics, prefers_matrices
 from .free_energy import is_local_minimum
 from .functions import WIDEST, PeriodicFunction
 from .galerkin import Galerkin, layout_of
@@ -36,11 +36,6 @@ _LEVEL_BASE = 32  # a level has one digit for each axis: its refinements
 def prefers_band(last: int, band: int, dim: int = 1) -> bool:
     """Whether the direct convolution beats FFTs."""
     return last * band < 1500 + 4 * last * math.log2(last) if dim == 1 else band <= 24
-
-
-def prefers_matrices(lasts: Bands, bands: Bands) -> bool:
-    """Whether matrix products and the direct convolution beat FFTs along the other axes."""
-    return len(lasts) > 1 and max(*lasts[:-1], *bands) <= 32
 
 
 def fixed_bands(modes: int | tuple[int, ...], dim: int) -> Bands:
