@@ -23,7 +23,7 @@ from .problem import Cloud, Problem
 def function_at(problem: Problem, cloud: Cloud | None, x: ArrayLike) -> Any:
     def values(rows: Array) -> Array:
         points = rows.reshape(len(rows), problem.domain.dim)
-        return np.zeros(len(rows)) if cloud is None else problem.convolve(cloud, points)[:, 0]
+        return np.zeros(len(rows)) if cloud is None else problem.convolve(cloud, points)
 
     return problem.domain._evaluate("x", x, values)
 

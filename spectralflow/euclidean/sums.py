@@ -55,7 +55,8 @@ def pair_sums(profile: Any, points: Array, sources: Array, weights: Array, carri
     shared = profile, multiply_address(sums.dtype), *inputs, sums, returned
 
     def task(own: Range, acting: Range = (0, count), both_ways: bool = False) -> "partial[None]":
-        return partial(radial.radial_sums, *shared, aligned_zeros(SCRATCH), own, acting, both_ways)
+        arguments: Any = *shared, aligned_zeros(SCRATCH), own, acting, both_ways
+        return partial(radial.radial_sums, *arguments)
 
     if is_mutual:
         _by_symmetry(task, count, seconds)

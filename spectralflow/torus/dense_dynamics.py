@@ -13,7 +13,7 @@ from spectralflow_kernels.dense import DenseDynamics, Lift, Slab, dense_rate
 from spectralflow_kernels.field import Field
 from spectralflow_kernels.indirect import address_of
 from spectralflow_kernels.product import ROWS, multiply_address
-from spectralflow_kernels.rows import LANES, Layout
+from spectralflow_kernels.rows import LANES, IndexArray, Layout
 from spectralflow_kernels.runge_kutta import Dynamics
 
 from ..arrays import Array, aligned_zeros, padded_size, round_up
@@ -33,7 +33,7 @@ def prefers_matrices(lasts: Bands, bands: Bands) -> bool:
     return len(lasts) > 1 and max(*lasts[:-1], *bands) <= _WIDEST
 
 
-def _waves(band: int, points: Array, size: int) -> tuple[Array, Array]:
+def _waves(band: int, points: IndexArray, size: int) -> tuple[Array, Array]:
     """cos kw for k ≥ 0 and sin |k|w for k < 0, and their slopes, at some points of a grid."""
     k = np.arange(-band, band + 1)
     waves = np.exp(1j * TWO_PI / size * np.arange(size))[np.outer(points, abs(k)) % size]
@@ -58,7 +58,7 @@ def _lift(bands: Bands, outer: list[Array], middle: list[Array]) -> Lift:
 
 
 def _lifts(
-    lasts: Bands, bands: Bands, sizes: list[int], points: list[Array], scales: Array
+    lasts: Bands, bands: Bands, sizes: list[int], points: list[IndexArray], scales: Array
 ) -> tuple[Lift, Lift, Lift]:
     """Those of ρ, of V and of the fluxes, at the grid points with these indices along each axis."""
     density, potentials, fluxes = [], [], []
