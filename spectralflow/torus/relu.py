@@ -9,9 +9,9 @@ import numpy as np
 
 from ..arrays import Array
 from .functions import MAX_WAVENUMBER, PeriodicFunction
+from .pairs import arc_sums
 from .sampling import fine_grid
 from .spectra import TWO_PI
-from .sums import arc_sums
 
 
 class _Arcs(PeriodicFunction):
@@ -21,6 +21,9 @@ class _Arcs(PeriodicFunction):
 
     def pair_sums(self, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
         return arc_sums(self.arcs, points, sources, weights)
+
+    def mutual_sums(self, points: Array, weights: Array) -> tuple[Array, Array]:
+        return arc_sums(self.arcs, points, points, weights)
 
 
 class _ReluKernel(_Arcs):

@@ -10,16 +10,18 @@ from spectralflow_kernels.field import Field
 from spectralflow_kernels.runge_kutta import Dynamics, Slack
 from spectralflow_kernels.spectral import BandedDynamics
 
-from ..arrays import Array, ComplexArray, aligned_zeros, padded, padded_size
+from ..arrays import Array, aligned_zeros, padded, padded_size
 from ..checks import require_memory
 from ..errors import SolveError
 from ..system import Stepping, System
 from . import spectra
+from .dense_dynamics import dense_dynamics, prefers_matrices
 from .free_energy import is_local_minimum
 from .functions import WIDEST, PeriodicFunction
+from .galerkin import Galerkin, layout_of
 from .measures import Atoms, nothing
 from .problem import Problem
-from .risks import as_function
+from .risks import ToeplitzField
 from .spectra import TWO_PI, Bands
 from .state import TorusState
 
@@ -138,13 +140,7 @@ class SpectralSystem(System):
         unsmoothed = np.ones(spectra.shape_of(bands))
         is_banded = prefers_band(lasts[-1], bands[-1], self._dim) and not terms.needs_logarithm
         if self._dim > 1 or terms.needs_logarithm or is_kinked:
-            from .galerkin import Galerkin  # importing pyFFTW takes longer than most runs
-
-            self._path = "banded" if is_banded else "fft"
-            apply = as_function(problem.field(unsmoothed))
-            return Galerkin(
-                apply, lasts, bands, self._tail_firsts, problem.domain, terms, is_banded
-            )
+            return self._galerkin(problem.field(unsmoothed), bands, is_banded)
 
         # A step on the circle takes a microsecond, so there the same sums are compiled whole.
         # They know nothing of lengths, which go into the field.
@@ -164,6 +160,18 @@ class SpectralSystem(System):
 
         return fft_dynamics(field, band, last, growth, terms.birth_share, rotation, tail_first)
 
+    def _galerkin(self, field: Field | ToeplitzField, bands: Bands, is_banded: bool) -> Dynamics:
+        lasts, domain, terms = self._lasts, self._problem.domain, self._problem.terms
+        layout = layout_of(lasts, bands, self._tail_firsts)
+        self._path = "banded" if is_banded else "fft"
+        if prefers_matrices(lasts, bands) and not terms.needs_logarithm:
+            self._path = "banded"
+            return dense_dynamics(field, layout, lasts, bands, domain, terms)
+        from .fft_products import FftProducts  # importing pyFFTW takes longer than most runs
+
+        products = FftProducts(lasts, bands, domain, terms, is_banded)
+        return Galerkin(field, products, layout, terms.birth_share)
+
     def _unresolved(self, what: str) -> str:
         if self._modes is not None:
             return (
@@ -178,7 +186,7 @@ class SpectralSystem(System):
 
     def refine(self, y: Array) -> tuple[Array, int]:
         """Along the axes whose tails are within reach of the worst."""
-        profiles = spectra.profiles(np.abs(box := self._box(y)))
+        profiles = spectra.profiles(np.abs(box := spectra.as_box(y, self._lasts)))
         tails = [
             line[first:].max() for line, first in zip(profiles, self._tail_firsts, strict=True)
         ]
@@ -190,20 +198,16 @@ class SpectralSystem(System):
             raise SolveError(self._unresolved("the density"))
         return padded(spectra.resized(box, lasts)), level
 
-    def _box(self, y: Array) -> ComplexArray:
-        shape = spectra.shape_of(self._lasts)
-        return y.view(np.complex128)[: math.prod(shape)].reshape(shape)
-
     def read(self, t: float, y: Array) -> TorusState:
-        series = self._box(y) * self._problem.domain._density_scale
+        series = spectra.as_box(y, self._lasts) * self._problem.domain._density_scale
         return TorusState(t, self._problem, series=series, tail=self.dynamics.tail(y))
 
     def speed(self, y: Array, rate: Array) -> float:
-        mean = self._box(y)[spectra.centre(self._lasts)].real
+        mean = spectra.as_box(y, self._lasts)[spectra.centre(self._lasts)].real
         return float(np.abs(rate).max() / (mean * self._problem.rate))
 
     def is_stable(self, y: Array) -> bool:
-        return is_local_minimum(self._problem, PeriodicFunction(self._box(y)))
+        return is_local_minimum(self._problem, PeriodicFunction(spectra.as_box(y, self._lasts)))
 
     def energy_slack(self, stepping: Stepping) -> Slack:
         if self._problem.terms.diffusion:

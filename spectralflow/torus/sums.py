@@ -1,11 +1,11 @@
-"""Threaded sums over scattered points: Fourier sums, series and pairs."""
+"""Threaded Fourier sums and series at scattered points."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spectralflow_kernels import box_series, pairs, series
+from spectralflow_kernels import box_series, series
 
-from ..arrays import Array, ComplexArray, aligned_zeros, padded, padded_size
+from ..arrays import Array, ComplexArray, aligned_zeros, padded
 from ..clouds import by_axis
 from ..threads import spread
 from . import spectra
@@ -32,8 +32,8 @@ class Phases:
             cosines, sines = self._cosines[part], self._sines[part]
             sums = np.empty(2 * self._band + 2)
             series.phases(points[part], cosines, sines)
-            partial = np.empty(series.PARTIAL_SUMS * sums.size)
-            series.fourier_sums(cosines, sines, weights[part], partial, sums)
+            scratch = np.empty(series.PARTIAL_SUMS * sums.size)
+            series.fourier_sums(cosines, sines, weights[part], scratch, sums)
             return sums
 
         first, *rest = spread(task, points.size, self._seconds)
@@ -71,9 +71,9 @@ class BoxPhases:
         shape = *self._lengths.shape, 2 * self._shape[-1], box_series.PARTIAL_SUMS
 
         def task(part: slice) -> Array:
-            partial, stop = aligned_zeros(*shape), min(part.stop, weights.size)
-            box_series.box_sums(points, weights, part.start, stop, self._lengths, partial)
-            return np.asarray(np.einsum("abkp->abk", partial))
+            sums, stop = aligned_zeros(*shape), min(part.stop, weights.size)
+            box_series.box_sums(points, weights, part.start, stop, self._lengths, sums)
+            return np.asarray(np.einsum("abkp->abk", sums))
 
         first, *rest = spread(task, weights.size, weights.size * self._seconds)
         return sum(rest, first).view(np.complex128).reshape(self._shape) / TWO_PI**self._dim
@@ -120,35 +120,3 @@ def sum_series(coefficients: ComplexArray, points: Array) -> Array:
     elif out.size:
         BoxPhases(coefficients != 0).descend(coefficients, angles, np.empty_like(angles), out)
     return out[: len(points)]
-
-
-def pair_sums(pieces: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
-    """Σ weight·g(point − source) and its derivative, for g given as cubic pieces."""
-    values, slopes = np.empty(len(points)), np.empty(len(points))
-    if spare := -len(sources) % pairs.LANES:
-        sources, weights = (np.concatenate([part, np.zeros(spare)]) for part in (sources, weights))
-
-    def task(part: slice) -> None:
-        pairs.pair_sums(pieces, points[part], sources, weights, values[part], slopes[part])
-
-    spread(task, len(points), 2e-9 * len(points) * len(sources))
-    return values, slopes
-
-
-def _sorted_phases(points: Array) -> tuple[NDArray[np.intp], Array]:
-    angles = wrap(points)
-    order = angles.argsort(kind="stable")  # quick, since particles keep their order
-    table = np.zeros((3, padded_size(len(points))))
-    table[0, : len(points)] = angles[order]
-    series.phases(table[0], table[1], table[2])
-    return order, table
-
-
-def arc_sums(arcs: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
-    """The same for g given as arcs, in the time that it takes to sort."""
-    source_order, source_table = sorted_sources = _sorted_phases(sources)
-    order, table = sorted_sources if points is sources else _sorted_phases(points)
-    in_order, values, slopes = np.zeros((2, len(points))), *np.empty((2, len(points)))
-    pairs.arc_sums(arcs, table, source_table, weights[source_order], in_order[0], in_order[1])
-    values[order], slopes[order] = in_order
-    return values, slopes
