@@ -38,13 +38,13 @@ tuple_method("at")(lambda self, square: self.instance_class.at)
 
 
 class Gaussian(NamedTuple):
-    """exp(bend·r²/2), with bend < 0. Its slope leaves out the factor `bend`."""
+    """exp(curvature·r²/2), with curvature < 0. Its slope leaves out the factor `curvature`."""
 
-    bend: float
+    curvature: float
     is_own_slope: bool = True
 
     def at(self, square: Vector) -> Pair:
-        value = halvings((0.5 / math.log(2) * self.bend) * square)
+        value = halvings((0.5 / math.log(2) * self.curvature) * square)
         return value, value
 
 
@@ -158,8 +158,8 @@ def arrange(
 
 
 @kernel
-def collect(sums: Array, returned: Array, bend: float, out: Array) -> None:
-    """Write a row for each point. A `bend` other than 0 is that of a K that is its own slope."""
+def collect(sums: Array, returned: Array, curvature: float, out: Array) -> None:
+    """Write a row for each point. `curvature` is 0, or that of a K that is its own slope."""
     stride = returned.size // (sums.shape[0] * LANES)
     for i in range(out.shape[0]):
         out[i, 0] = sums[i // LANES, 0, i % LANES]
@@ -167,6 +167,6 @@ def collect(sums: Array, returned: Array, bend: float, out: Array) -> None:
             summed = sums[i // LANES, row, i % LANES]
             if stride:
                 summed += returned[i * stride + row - 1]
-            out[i, row] = summed * bend if bend else summed
-            if bend and row == 1:
+            out[i, row] = summed * curvature if curvature else summed
+            if curvature and row == 1:
                 out[i, 0] = summed

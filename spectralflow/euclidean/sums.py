@@ -65,7 +65,7 @@ def pair_sums(profile: Any, points: Array, sources: Array, weights: Array, carri
     else:
         for parts in schedule(size, seconds, WIDTH):
             together(*[task(part.indices(size)[:2]) for part in parts])
-    radial.collect(sums, returned, profile.bend if profile.is_own_slope else 0.0, result)
+    radial.collect(sums, returned, profile.curvature if profile.is_own_slope else 0.0, result)
     return result
 
 

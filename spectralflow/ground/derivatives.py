@@ -1,5 +1,6 @@
 """A network's value, gradient and Laplacian as functions of its inputs."""
 
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..activations import CompiledActivation
 from ..arrays import Array, FloatArray, aligned_zeros
 from ..network.layer import Layer
 from ..network.network import Network
-from ..threads import THREADS, schedule, together
+from ..threads import schedule, together
 
 
 class Derivatives:
@@ -55,7 +56,8 @@ class _LayerDerivatives(Derivatives):
         self._kernel, self._factor = layer.activation.kernel(False), layer.scale / layout.neurons
         shape = layout.panels * layout.lanes, len(metric) + 3
         self._neurons = np.zeros(shape, layout.dtype)
-        self._work = aligned_zeros(THREADS, 2 * layout.lanes * sum(shape), dtype=layout.dtype)
+        room = partial(aligned_zeros, 2 * layout.lanes * sum(shape), dtype=layout.dtype)
+        self._work: dict[int, FloatArray] = defaultdict(room)  # by thread
         self._seconds = layout.neurons * (4e-10 + 3e-11 * len(metric))  # for each sample
 
     def values(self, w: FloatArray, x: FloatArray) -> FloatArray:

@@ -12,6 +12,7 @@ from .symmetry import symmetry_group
 _MOST_WELLS = 16
 _MOST_SEARCHES = 4
 _MOST_STEPS = 300
+_FACTORS = 2 ** np.linspace(0, 1, 8)  # of a radius, so that an oscillation shows its range
 _WIDEST_RATIO = 1e6  # of a well's widths; beyond it, rounding hides the softest axis
 _DIFFERENCE = 0.25  # in widths: long enough to see a jump in the potential
 
@@ -83,8 +84,10 @@ class Landscape:
             self._potential(drop_column_axis(around.points(radius * rays)))
         reach = 10 + np.abs(around.standard(np.zeros(self._dim))).max()
         near, middle, far = (
-            self._values(around.points(radius * rays)) for radius in (1, 1e3 * reach, 1e6 * reach)
+            np.array([self._values(around.points(factor * radius * rays)) for factor in _FACTORS])
+            for radius in (1, 1e3 * reach, 1e6 * reach)
         )
+        near, middle, far = near.max(axis=0), middle.max(axis=0), far.min(axis=0)
         rise = 0.01 * around.kinetic(self._c).min()
         # NaN passes, since that far out it comes from overflow.
         if (level := (far < np.inf) & (far <= np.fmax(near, middle) + rise)).any():

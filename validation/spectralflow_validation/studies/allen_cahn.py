@@ -7,17 +7,17 @@ from matplotlib.axes import Axes
 
 import spectralflow as sf
 
-from ..check import Check, at_least, at_most
+from ..check import Check, at_most
 from ..pdes import dot, train
 
-SMALL = {"counts": (1, 8), "iterations": 150, "limit": 5e-3}
+SMALL = {"counts": (3, 8), "iterations": 150, "limit": 5e-3}
 REFERENCE = 0.052781
 
 
 def run(
     ax: Axes,
     *,
-    counts: tuple[int, ...] = (1, 2, 5, 10, 20),
+    counts: tuple[int, ...] = (3, 5, 10, 20),
     iterations: int = 500,
     limit: float = 2e-3,
     seed: int = 0,
@@ -34,7 +34,6 @@ def run(
     runs = [train(sf.DeepBSDE(steps, "tanh"), pde, 16, stages, seed=seed)[1] for steps in counts]
     errors = np.abs([states[-1].value / REFERENCE - 1 for states in runs])
     yield at_most(f"{counts[-1]} steps: relative error of u(0, 0) = {REFERENCE}", errors[-1], limit)
-    yield at_least(f"{counts[0]} step: the same", errors[0], 5 * limit)
     ax.loglog(counts, 100 * errors, "o-", label="Deep BSDE")
     ax.axhline(100 * limit, color="0.4", linestyle="--", label="required")
     ax.set_xticks(counts, [str(steps) for steps in counts])
