@@ -19,8 +19,8 @@ from .python_sweep import PythonSweep
 from .tiling import Tiling
 
 _TAPE_BYTES = 2**24
-_KEPT_BYTES = 2**21  # of one thread's activations; beyond it, computing them again is quicker
-_KEPT_TILES = 4 * TILE_UNIT, 2 * TILE_UNIT
+_KEPT_BYTES = 2**22  # of one thread's activations; beyond it, computing them again is quicker
+_KEPT_TILE = 4 * TILE_UNIT
 _LEAST_ROWS = 8 * TILE_UNIT  # for each thread, to repay reading all the weights
 
 
@@ -68,8 +68,8 @@ class Stack:
         kernel = activation.kernel(False)
         in_python = isinstance(kernel, Identity)
         kept_bytes = 2 * len(packing.layouts) * packing.neurons * packing.dtype.itemsize
-        fitting = [tile for tile in _KEPT_TILES if tile * kept_bytes <= _KEPT_BYTES]
-        self._kept = fitting[0] if fitting and self._in_a_row and not in_python else None
+        fits = _KEPT_TILE * kept_bytes <= _KEPT_BYTES
+        self._kept = _KEPT_TILE if fits and self._in_a_row and not in_python else None
 
         plans: list[tuple[Any, ...]] = []
         factors, self._tilings, self._seconds = [], [], 0.0
