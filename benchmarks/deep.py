@@ -69,7 +69,7 @@ def resnets() -> Iterator[Row]:
     for name in SIGMAS:
         yield from _resnet(sf.ResNet, name, 16, 12, 256, 1024, 50, 3)
     for name in SIGMAS:
-        yield from _resnet(sf.ResNet, name, 32, 32, 512, 2048, 15, 3)
+        yield from _resnet(sf.ResNet, name, 32, 32, 512, 2048, 30, 3)
 
 
 def other_flows() -> Iterator[Row]:

@@ -35,19 +35,20 @@ def _loss(name, pde, steps, dtype, all_at_once):
     terminal, source, horizon = PROBLEMS[name]
     units, dt = pde._units, horizon / steps
     centres, factors = (table.astype(dtype) for table in units.frames(steps))
+    sizes = units.sizes(steps).astype(dtype)
 
-    def control(a, b, bias, x, centre, factor):
+    def control(a, b, bias, size, x, centre, factor):
         hidden = jnp.tanh((x - centre) * factor @ b.T + bias)
-        return hidden @ a * (units.spread / horizon**0.5 / len(a))
+        return hidden @ a * (size / horizon**0.5 / len(a))
 
     def loss(p, dw):
         def advance(y, earlier, z, kick, first):
             h = source(jnp, None, None, y, z)
             return y - dt * jnp.where(first, h, 1.5 * h - 0.5 * earlier) + (z * kick).sum(axis=1), h
 
-        y = units.level + units.spread * jnp.mean(p["a0"] * jnp.tanh(p["bias0"]))
+        y = units.level + sizes[0] * jnp.mean(p["a0"] * jnp.tanh(p["bias0"]))
         y, first = jnp.full(dw.shape[1], y), jnp.arange(steps) == 0
-        layers = p["a"], p["b"], p["bias"]
+        layers = p["a"], p["b"], p["bias"], sizes[1:]
         if all_at_once:
             end, x = jax.lax.scan(lambda x, kick: (x + SIGMA * kick, x), 0 * dw[0], dw)
             z = jax.vmap(control)(*layers, x, centres, factors)

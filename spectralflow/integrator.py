@@ -60,9 +60,10 @@ class Cursor(Storable):
 def _take_steps(dynamics: rk.Dynamics, *arguments: Any) -> int:
     """The routine compiled if the dynamics can be, and the same source as Python otherwise."""
     compiled: Any = rk.take_steps
-    routine = compiled if isinstance(dynamics, tuple) else compiled.py_func
+    if isinstance(dynamics, tuple):
+        return int(compiled(dynamics, *arguments))
     with np.errstate(all="ignore"):  # a diverging step is reported through its energy
-        return int(routine(dynamics, *arguments))
+        return int(compiled.py_func(dynamics, *arguments))
 
 
 class Integrator:
