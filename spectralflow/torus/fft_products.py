@@ -137,7 +137,8 @@ class FftProducts:
         reach = spectra.most(lasts, bands) if terms.needs_logarithm else bands
         sizes = [spectra.quick_size(2 * a + b + 1) for a, b in zip(lasts, reach, strict=True)][:-1]
         count = math.prod(sizes)
-        threads = max(1, min(available(), count, count * lasts[-1] // _WORTH_A_THREAD))
+        worth = _WORTH_A_THREAD * (12 if is_banded else 1)  # a band does little with each number
+        threads = max(1, min(available(), count, count * lasts[-1] // worth))
         # By columns, a thread keeps its data through all three phases.
         kind = _BandedRows if is_banded else _GridRows
         shares = _column_shares(lasts[-1] + 1, threads) if is_banded else _shares(count, threads)
