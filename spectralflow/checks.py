@@ -155,6 +155,8 @@ class UserFunction:
                 f"{' and '.join(str(argument.shape) for argument in arguments)}. Write it with "
                 "NumPy functions (np.sin, np.where, astype(int)), or wrap it in np.vectorize."
             )
+            if isinstance(error, IndexError) and arguments[0].ndim == 1:
+                error.add_note("In one dimension points are (n,). For more, give a domain or dim.")
             raise
 
     def shaped(self, shape: tuple[int, ...], *arguments: FloatArray) -> Array:

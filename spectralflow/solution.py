@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .arrays import Array
-from .checks import number, require_memory
+from .checks import number
 from .integrator import Cursor
 from .methods import Method
 from .storable import Storable
 from .storage.atomic import PathLike, as_path
-from .system import Flow, State, Stepping
+from .system import Flow, State, Stepping, require_room_over_time
 
 if TYPE_CHECKING:
     import xarray
@@ -123,8 +123,7 @@ class Solution:
     def _stack(self, read: Callable[[State], Any]) -> Any:
         first, count = read(self._states[0]), len(self._states)
         parts = first.values() if isinstance(first, dict) else [first]
-        floats = 2 * count * sum(getattr(part, "nbytes", 0) for part in parts) / 8
-        require_memory(f"the values at {count:,} times", floats, "Take one state, as solution[-1].")
+        require_room_over_time(count, sum(getattr(part, "nbytes", 0) for part in parts) / 8)
         values = [first, *map(read, self._states[1:])]
         if isinstance(values[0], dict):
             return {name: np.array([value[name] for value in values]) for name in values[0]}

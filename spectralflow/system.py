@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from spectralflow_kernels.runge_kutta import Dynamics, Slack
 
 from .arrays import Array
+from .checks import require_memory
 from .methods import Method
 from .storable import Storable
 
@@ -58,6 +59,11 @@ class State(ABC):
 
     def __repr__(self) -> str:
         return f"State(t={self.t:g}, risk={self.risk:.4g})"
+
+
+def require_room_over_time(count: int, floats_each: float) -> None:
+    what, floats = f"the values at {count:,} times", 2 * count * floats_each
+    require_memory(what, floats, "Take one state, as solution[-1].")
 
 
 class System(ABC):

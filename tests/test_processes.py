@@ -6,8 +6,10 @@ import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -15,6 +17,7 @@ import spectralflow as sf
 import spectralflow_kernels
 from cases import ANGLES, LOOPS, python, target_151
 from spectralflow import threads
+from spectralflow_kernels.losses import SQUARED, apply_loss
 
 # A run through each kernel, with the threaded ones large enough to be split.
 TOUR = """
@@ -184,3 +187,13 @@ def test_an_exit_in_a_helper_thread_reaches_the_caller():
     with pytest.raises(SystemExit):
         threads.together(lambda: time.sleep(0.1), sys.exit)
     assert threads.together(lambda: 1, lambda: 2) == [1, 2]
+
+
+def test_a_packed_call_gives_its_result_from_either_thread():
+    outputs, labels = np.random.default_rng(0).normal(size=(2, 20_000, 3))
+    tasks = [
+        partial(apply_loss, SQUARED, outputs, k * labels, 1.0, np.empty(60_000)) for k in (1, 2)
+    ]
+    expected = [np.sum((outputs - k * labels) ** 2) / 2 for k in (1, 2)]
+    for _ in range(50):  # the first ones may find the helper asleep
+        assert_allclose(threads.together(*tasks), expected, rtol=1e-12)

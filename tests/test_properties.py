@@ -112,11 +112,14 @@ def test_scaling_the_energy_scales_time(seed, dim, power, rate, particles):
 def test_the_banded_path_equals_the_fft_path(seed, dim, modes, reaction, birth_death):
     torus, densities = RandomTorus(seed, dim), {}
     flow = torus.flow(reaction=reaction, birth_death=birth_death)
-    for is_banded in True, False:
+    for path in "banded", "fft", "matrices":
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(spectral_system, "prefers_band", lambda *_, answer=is_banded: answer)
+            for name, own in ("prefers_band", "banded"), ("prefers_matrices", "matrices"):
+                patch.setattr(spectral_system, name, lambda *_, answer=path == own: answer)
             solution = sf.solve(flow, sf.Spectral(modes), END, dt=END / 4, save_at=[END])
-        densities[solution.stats["path"]] = solution[0].density(torus.probes)
+        assert path in ("matrices", solution.stats["path"])
+        densities[path] = solution[0].density(torus.probes)
+    assert_allclose(densities["matrices"], densities["fft"], rtol=1e-12)
     assert_allclose(densities["banded"], densities["fft"], rtol=1e-12)
 
 

@@ -7,9 +7,9 @@ coordinates, so they are accurate for close points, and exactly 0 for equal ones
 import math
 from typing import Any, NamedTuple
 
-from .elementary import halvings
+from .elementary import halvings, table_cubic
 from .indirect import call_at
-from .jit import Array, inline, kernel, tuple_method
+from .jit import Array, kernel, tuple_method
 from .product import ROWS, distance_block
 from .simd import (
     BLOCK,
@@ -18,7 +18,6 @@ from .simd import (
     octave_cells,
     square_root,
     store,
-    table_rows,
     where_less,
 )
 
@@ -58,12 +57,6 @@ class Distance(NamedTuple):
         return root, where_less(square, _ZERO, 0.0, 1.0 / root)
 
 
-@inline
-def _cubic(table: Array, cell: Vector, u: Vector) -> Vector:
-    constant, a, b, c = table_rows(table, cell)
-    return ((c * u + b) * u + a) * u + constant
-
-
 class Tabulated(NamedTuple):
     """Cubics on the cells of `octave_cells`."""
 
@@ -77,8 +70,8 @@ class Tabulated(NamedTuple):
         cell, u = octave_cells(where_less(clipped, _GREATEST, clipped, _GREATEST))
         cell -= (1023 - OCTAVES // 2) * CELLS_PER_OCTAVE
         return (
-            where_less(square, _ZERO, self.at_zero, _cubic(self.values, cell, u)),
-            where_less(square, _ZERO, 0.0, _cubic(self.slopes, cell, u)),
+            where_less(square, _ZERO, self.at_zero, table_cubic(self.values, cell, u)),
+            where_less(square, _ZERO, 0.0, table_cubic(self.slopes, cell, u)),
         )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..arrays import FloatArray
 from ..checks import require_memory
-from ..system import State, Variables
+from ..system import State, Variables, require_room_over_time
 from ..threads import spread
 from . import norms
 from .layout import Parameters
@@ -128,6 +128,7 @@ class NetworkState(State):
             return None
         network = self._network()
         points, is_single = input_rows("x", x, self._problem.objective.inputs, self._w.dtype)
+        require_room_over_time(len(states), len(points) * network.outputs)
         outputs = np.array([network.forward(state._w, points).copy() for state in states])
         outputs = outputs[..., 0] if outputs.shape[-1] == 1 else outputs
         return outputs[:, 0] if is_single else outputs

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array, ComplexArray
+from ..system import require_room_over_time
 from .functions import PeriodicFunction
 from .spectra import TWO_PI
 
@@ -36,6 +37,7 @@ def coefficient_table(
 
 def sum_table(table: ComplexArray, angles: Array) -> Array:
     """With shape (series, points)."""
+    require_room_over_time(len(table), len(angles))
     # Wavenumbers at which every series is far below its own rounding add nothing.
     sizes = np.abs(table.real) + np.abs(table.imag)
     matters = (sizes > 1e-19 * sizes.max(axis=1, keepdims=True)).any(axis=0)

@@ -67,11 +67,9 @@ def _sum_each(
 
 
 class TorusState(State):
-    """The measure ρ at time `t`, with the function it represents.
+    """The measure ρ at time `t`, with the function it represents."""
 
-    It is given, in the user's units, as the density's `series` or a `cloud` of points and weights.
-    """
-
+    # It is given, in the user's units, as the density's `series` or a `cloud` of weighted points.
     def __init__(
         self,
         t: float,
