@@ -112,9 +112,10 @@ def test_inputs_wider_than_one_block_of_columns():
     check_against_twin(sf.Deep(260, "tanh"), "tanh", (250, 9, 50, 1))
 
 
-def test_states_and_costates_along_depth(monkeypatch):
+@pytest.mark.parametrize("depth", [1, 5])
+def test_states_and_costates_along_depth(monkeypatch, depth):
     monkeypatch.setattr(stack, "_TAPE_BYTES", 1)
-    model = sf.ResNet(5, "tanh", lifting=V, readout=np.arange(6) / 6)
+    model = sf.ResNet(depth, "tanh", lifting=V, readout=np.arange(6) / 6)
     _, x, y = problem(3, 1, 500)
     state = first_state(model)
     for data, arguments in (DATA, ()), (sf.Data(x, y), (sf.Data(x, y),)):

@@ -19,8 +19,9 @@ from network_twins import (
 )
 from spectralflow import threads
 from spectralflow.activations import as_activation
-from spectralflow.network.layer import Layer
+from spectralflow.network.chain import Chain
 from spectralflow.network.layout import Layout
+from spectralflow.network.packing import Packing
 
 # (d, m, n, outputs): single items, primes, several chunks of columns, threads, and recomputing.
 SIZES = [
@@ -94,10 +95,13 @@ def test_work_cut_into_many_rounds(monkeypatch, name):
 def test_pullback_to_the_inputs(name, size):
     parameters, x, y = problem(*size)
     d, m, n, outputs = size
-    layout = Layout({"b": (d,), "bias": (), "a": (outputs,)}, m, np.dtype(float))
-    network = Layer(as_activation(ACTIVATIONS[name][0]), layout, to_inputs=True)
-    pulled, cotangents = np.empty_like(x), y.reshape(n, -1)
-    network.outputs_and_pullback(layout.pack(parameters), x, cotangents, pulled)
+    packing = Packing.of(Layout({"b": (d,), "bias": (), "a": (outputs,)}, m, np.dtype(float)))
+    chain, cotangents = (
+        Chain(as_activation(ACTIVATIONS[name][0]), packing, [1.0], ()),
+        y.reshape(n, -1),
+    )
+    paths = chain.paths(packing.pack(parameters), x, cotangents)
+    pulled = np.concatenate([costates[0] * (m / n) for _, _, costates in paths])
     slopes = ACTIVATIONS[name][2](x @ parameters["b"].T + parameters["bias"])
     expected = (cotangents @ parameters["a"].reshape(m, -1).T * slopes) @ parameters["b"] / n
     assert_allclose(pulled, expected, rtol=1e-12, atol=1e-12)

@@ -35,7 +35,7 @@ class Chain(Network):
         self._activation, self._scales = activation, scales
         last = packing.layouts[-1].places["a"]
         widths = [layout.places["b"].stop for layout in packing.layouts] + [last.stop - last.start]
-        wiring = Wiring(widths, range(self.depth), range(1, self.depth + 1), ends is not None)
+        wiring = Wiring(widths, range(self.depth), range(1, self.depth + 1), True, ends is not None)
         steps = [scale / self.depth for scale in scales] if ends else scales
         self.stack = Stack(activation, packing, wiring, steps, frozen)
         self.outputs = len(ends[1]) if ends else widths[-1]

@@ -27,8 +27,7 @@ class Layer(Network):
     """f(x) = scale·meanₖ aₖ·σ(bₖ·x + biasₖ), for a layout that starts with b, (bias,) a.
 
     With `smoothing`, each particle is a Gaussian of that standard deviation. With `frozen`, only
-    a gets a gradient. With `bare`, the gradient of b lacks the factor a. With `to_inputs`, the
-    pullback can reach x too.
+    a gets a gradient. With `bare`, the gradient of b lacks the factor a.
     """
 
     def __init__(
@@ -40,7 +39,6 @@ class Layer(Network):
         smoothing: float = 0.0,
         frozen: bool = False,
         bare: bool = False,
-        to_inputs: bool = False,
     ) -> None:
         self.activation, self.layout = activation, layout
         self.packing = Packing.of(layout)
@@ -48,7 +46,7 @@ class Layer(Network):
         self.outputs = layout.places["a"].stop - layout.places["a"].start
         kernel = activation.kernel(smoothing > 0)
         in_python = isinstance(kernel, Identity)
-        by_tables = isinstance(kernel, Relu) and self.outputs == 1 and not to_inputs
+        by_tables = isinstance(kernel, Relu) and self.outputs == 1
         compiled = partial(relu_layer.relu_sweep if by_tables else kernels.sweep, kernel)
         may_interpolate = layout.dtype == np.float64 and not smoothing
         pausing = InterpolatedSweep if may_interpolate else PythonSweep
@@ -58,7 +56,6 @@ class Layer(Network):
             activation.seconds(smoothing > 0),
             in_python=in_python,
             by_tables=by_tables,
-            to_inputs=to_inputs,
         )
         plan = tiling.plan(OUTER_GRADIENT if frozen else GRADIENT, scale / layout.neurons)
         self._plan = plan._replace(bare=bare, variance=smoothing**2)
@@ -69,13 +66,7 @@ class Layer(Network):
         self._nothing = np.zeros((0, 0), layout.dtype)
 
     def _over_samples(
-        self,
-        plan: Plan,
-        w: FloatArray,
-        x: FloatArray,
-        loss: int,
-        labels: FloatArray,
-        dx: FloatArray,
+        self, plan: Plan, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray
     ) -> tuple[float, FloatArray, FloatArray]:
         """Give each thread some samples and a gradient of its own."""
         w = w[: self.layout.used]
@@ -86,7 +77,7 @@ class Layer(Network):
             tasks = [
                 partial(
                     self._sweep, plan, self._scratches[thread], w, x[part], loss, labels[part],
-                    outputs[part], self._gradients[thread], dx[part], index > 0,
+                    outputs[part], self._gradients[thread], self._nothing, index > 0,
                 )
                 for thread, part in enumerate(parts)
             ]  # fmt: skip
@@ -94,58 +85,45 @@ class Layer(Network):
         return summed, outputs, self._gradients[: len(rounds[0])]
 
     def _over_neurons(
-        self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray, dx: FloatArray
+        self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         """Give each thread a chunk of neurons at a time, and add up their outputs."""
         step, used = self._tiling.panels * self._panel, self.layout.used
         chunks = [slice(start, min(start + step, used)) for start in range(0, used, step)]
         outputs = np.zeros((len(x), self.outputs), w.dtype)
-        dx[:] = 0
 
-        def task(thread: int, chunks: list[slice], part: slice) -> tuple[FloatArray, FloatArray]:
-            own, own_dx = np.empty_like(outputs[part]), np.empty_like(dx[part])
-            summed, summed_dx = np.zeros_like(own), np.zeros_like(own_dx)
+        def task(thread: int, chunks: list[slice], part: slice) -> FloatArray:
+            own, summed = np.empty_like(outputs[part]), np.zeros_like(outputs[part])
             for chunk in chunks:
                 self._sweep(
                     plan, self._scratches[thread], w[chunk], x[part], GIVEN, cotangents[part], own,
-                    self._gradients[0, chunk], own_dx, part.start > 0,
+                    self._gradients[0, chunk], self._nothing, part.start > 0,
                 )  # fmt: skip
                 summed += own
-                summed_dx += own_dx
-            return summed, summed_dx
+            return summed
 
         threads = available()
         samples = round_up(1 + int(0.2 / self._tiling.seconds_per_sample), plan.tile)
         for part in (slice(start, start + samples) for start in range(0, len(x), samples)):
             tasks = [partial(task, n, chunks[n::threads], part) for n in range(threads)]
-            for summed, summed_dx in together(*tasks):
-                outputs[part] += summed
-                dx[part] += summed_dx
+            outputs[part] = sum(together(*tasks))
         return outputs, self._gradients
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
-        plan = self._plan._replace(level=OUTPUTS)
-        return self._given(plan, w, x, self._nothing, self._nothing)[0]
+        return self._given(self._plan._replace(level=OUTPUTS), w, x, self._nothing)[0]
 
     def _given(
-        self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray, dx: FloatArray
+        self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
         if self._tiling.takes_all_neurons:
-            return self._over_samples(plan, w, x, GIVEN, cotangents, dx)[1:]
-        return self._over_neurons(plan, w, x, cotangents, dx)
+            return self._over_samples(plan, w, x, GIVEN, cotangents)[1:]
+        return self._over_neurons(plan, w, x, cotangents)
 
     def outputs_and_pullback(
-        self,
-        w: FloatArray,
-        x: FloatArray,
-        cotangents: FloatArray,
-        to_inputs: FloatArray | None = None,
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """`forward` and `pullback` in one pass; `to_inputs` gets m times the derivative in x."""
         plan = self._plan._replace(cotangent_factor=self.scale / len(x))
-        return self._given(
-            plan, w, x, cotangents, self._nothing if to_inputs is None else to_inputs
-        )
+        return self._given(plan, w, x, cotangents)
 
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         return self.outputs_and_pullback(w, x, cotangents)[1]
@@ -156,7 +134,7 @@ class Layer(Network):
         if loss.code == GIVEN or not self._tiling.takes_all_neurons:
             return super().gradient(w, x, labels, loss)
         plan = Plan(*self._plan[:-3], self.scale / len(x))
-        summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels, self._nothing)
+        summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels)
         return summed / len(x), gradients
 
     def responses(

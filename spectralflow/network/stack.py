@@ -30,6 +30,7 @@ class Wiring(NamedTuple):
     widths: Sequence[int]
     sources: Sequence[int]
     targets: Sequence[int]
+    in_a_row: bool = False  # only then is there room for the cotangents of the inputs
     residual: bool = False  # each layer's input is added to its output
 
 
@@ -64,7 +65,7 @@ class Stack:
     ) -> None:
         self._packing, self._widths = packing, wiring.widths
         self._columns = np.cumsum([0, *wiring.widths]).tolist()
-        self._in_a_row = bool(set(wiring.sources) & set(wiring.targets))
+        self._in_a_row = wiring.in_a_row
         kernel = activation.kernel(False)
         in_python = isinstance(kernel, Identity)
         kept_bytes = 2 * len(packing.layouts) * packing.neurons * packing.dtype.itemsize
