@@ -180,15 +180,23 @@ class Integrator:
             elif status != rk.PAUSED:
                 raise self._failure(status, cursor)
 
-    def _leap(self, cursor: Cursor, until: float, attempts: int) -> int:
-        """How many whole steps the dynamics took by a quicker way of their own."""
-        dynamics, dt = self._system.dynamics, self.stepping.dt
+    def _leap(self, cursor: Cursor, clock: Array, until: float, attempts: int) -> int:
+        """Load the cursor, and count the steps that the dynamics then take in their own way."""
+        dynamics, dt, work = self._system.dynamics, self.stepping.dt, self._work
+        work[:2] = cursor.rows
         count = int(min(attempts, until / dt - cursor.steps - 0.5)) if dt else 0
-        if count < 3 or not (isinstance(dynamics, rk.PythonDynamics) and dynamics.can_leap):
+        if not (dt and count > 2 and isinstance(dynamics, rk.PythonDynamics) and dynamics.can_leap):
             return 0
-        self._work[:2] = cursor.rows
         with np.errstate(all="ignore"):
-            return count * dynamics.leap(self._work, cursor.steps, count)
+            energies = dynamics.leap(work, self.scheme.tableau, cursor.steps, count)
+            lowest = np.minimum.accumulate(np.append(clock[rk.LOWEST_ENERGY], energies))
+            allowed = rk.ceiling(self._control.slack, clock[rk.FIRST_ENERGY], lowest[:-1])
+        if not (lowest[-1] > -math.inf and (energies <= allowed).all()):
+            work[:2] = cursor.rows
+            return 0
+        steps = cursor.steps + count
+        clock[[rk.TIME, rk.STEPS, rk.LOWEST_ENERGY]] = steps * dt, steps, lowest[-1]
+        return count
 
     def _run_burst(
         self, cursor: Cursor, until: float, land: bool, attempts: int
@@ -196,14 +204,8 @@ class Integrator:
         dynamics, work, clock = self._system.dynamics, self._work, cursor.clock.copy()
         started = time.perf_counter()
         scheme = *self.scheme[:2], self._control, self._linear, self._phis
-        status = rk.UNSTABLE
-        if leapt := self._leap(cursor, until, attempts):
-            # The last of those steps is taken again with no slope, to evaluate where it ended.
-            work[1], clock[rk.STEPS] = 0, cursor.steps + leapt - 1
-            status = _take_steps(dynamics, *scheme, work, clock, until, land, attempts - leapt + 1)
-        if status == rk.UNSTABLE:
-            work[:2], clock[:] = cursor.rows, cursor.clock
-            status = _take_steps(dynamics, *scheme, work, clock, until, land, attempts)
+        left = attempts - self._leap(cursor, clock, until, attempts)
+        status = _take_steps(dynamics, *scheme, work, clock, until, land, left)
         if status == rk.PAUSED:
             fitting = attempts * _BURST_SECONDS / (time.perf_counter() - started + 1e-9)
             self._burst = max(1, int(min(fitting, 64 * self._burst)))

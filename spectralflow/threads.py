@@ -22,7 +22,7 @@ from spectralflow_kernels import mailbox
 from spectralflow_kernels.indirect import address_of
 from spectralflow_kernels.simd import BLOCK
 
-from .arrays import aligned_zeros
+from .arrays import FloatArray, aligned_zeros
 
 Result = TypeVar("Result")
 
@@ -49,44 +49,53 @@ def at_most(threads: int) -> Iterator[None]:
         _available.reset(token)
 
 
+def pack(slot: FloatArray, call: Any) -> None:
+    """Make the slot hold a `partial` of a kernel, with positional arguments only."""
+    key = call.func, mailbox.pack(slot, call.args)
+    if not (address := _addresses.get(key, 0)):
+        address = _addresses[key] = address_of(call.func, *call.args)
+    slot[mailbox.ADDRESS] = address
+
+
 class _Helper:
     """A thread that polls for tasks while they keep coming, and sleeps otherwise."""
 
     def __init__(self) -> None:
         self._mailbox = aligned_zeros(mailbox.SIZE, dtype=np.int64)
-        self._floats = self._mailbox.view(np.float64)
+        self._floats, self.address = self._mailbox.view(np.float64), self._mailbox.ctypes.data
         self._bell = threading.Lock()
         self._task: Any = None
         self._outcome: Any = None
         self._is_packed = False
-        mailbox.take(self._mailbox)  # compiles here, so that the helper holds no lock at a fork
+        mailbox.take(self.address)  # compiles here, so that the helper holds no lock at a fork
         threading.Thread(target=self._serve, name="spectralflow", daemon=True).start()
 
     def _serve(self) -> None:
         while True:
-            while not mailbox.take(self._mailbox):
+            while not mailbox.take(self.address):
                 self._bell.acquire()
             try:
                 self._outcome = self._task()
             except BaseException as error:  # which the poster raises
                 self._outcome = error
 
-    def post(self, task: Callable[[], Any]) -> None:
-        if self._mailbox[0] != mailbox.EMPTY:  # left by a call that failed or was interrupted
+    def rouse(self) -> None:
+        if self._mailbox.item(0) != mailbox.EMPTY:  # left by a call that failed or was interrupted
             self._wait()
-        self._task, address = task, 0
-        if isinstance(task, functools.partial) and isinstance(task.func, Dispatcher):
-            key = task.func, mailbox.pack(self._mailbox, task.args)
-            if not (address := _addresses.get(key, 0)):
-                address = _addresses[key] = address_of(task.func, *task.args)
-        self._is_packed = bool(address)
-        mailbox.post(self._mailbox, address)
         if self._bell.locked():
             self._bell.release()
 
+    def post(self, task: Callable[[], Any]) -> None:
+        self.rouse()
+        self._task = task
+        self._is_packed = isinstance(task, functools.partial) and isinstance(task.func, Dispatcher)
+        if self._is_packed:
+            pack(self._mailbox, task)
+        mailbox.post(self.address, self.address if self._is_packed else mailbox.POSTED)
+
     def _wait(self) -> bool:
         """True once the helper has done the task; False if it had not begun, and now will not."""
-        while (state := mailbox.collect(self._mailbox)) == mailbox.TAKEN:
+        while (state := mailbox.collect(self.address)) == mailbox.TAKEN:
             time.sleep(1e-4)
         return state == mailbox.EMPTY
 
@@ -104,10 +113,30 @@ class _Helper:
         return outcome
 
 
+class Team:
+    """A process's helpers, for the one thread that holds `in_use`."""
+
+    def __init__(self) -> None:
+        self.in_use = threading.Lock()
+        self._helpers: list[_Helper] = []
+        self.mailboxes = np.zeros(0, np.int64)
+
+    def helpers(self, count: int) -> list[_Helper]:
+        while len(self.mailboxes) < count:
+            self._helpers.append(_Helper())
+            self.mailboxes = np.array([helper.address for helper in self._helpers])
+        return self._helpers[:count]
+
+
 @functools.cache
-def _team(process: int) -> "tuple[threading.Lock, list[_Helper]]":
+def _team(process: int) -> Team:
     """One for each process, since a forked child inherits no threads."""
-    return threading.Lock(), []
+    return Team()
+
+
+def free_team(helpers: int) -> Team | None:
+    team = _team(os.getpid())
+    return team if helpers < available() and not team.in_use.locked() else None
 
 
 def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[Result]:
@@ -118,25 +147,24 @@ def together(own: Callable[[], Result], *others: Callable[[], Result]) -> list[R
     """
     if not others:
         return [own()]
-    in_use, helpers = _team(os.getpid())
-    if len(others) >= available() or in_use.locked():
+    if not (team := free_team(len(others))):
         return [task() for task in (own, *others)]
-    with in_use:
-        while len(helpers) < len(others):
-            helpers.append(_Helper())
-        for helper, task in zip(helpers, others, strict=False):
+    with team.in_use:
+        helpers = team.helpers(len(others))
+        for helper, task in zip(helpers, others, strict=True):
             helper.post(task)
-        return [own(), *[helper.result() for helper in helpers[: len(others)]]]
+        return [own(), *[helper.result() for helper in helpers]]
 
 
-def schedule(size: int, seconds: float, unit: int) -> list[list[slice]]:
+def schedule(
+    size: int, seconds: float, unit: int, shortest: float = SHORTEST_TASK
+) -> list[list[slice]]:
     """Slices in multiples of `unit` that cover `size`, in rounds to be run `together`."""
-    return _schedule(size, seconds, unit, available())
+    return _schedule(size, seconds, unit, max(1, min(available(), int(seconds / shortest))))
 
 
 @functools.lru_cache(64)
-def _schedule(size: int, seconds: float, unit: int, most: int) -> list[list[slice]]:
-    threads = max(1, min(most, int(seconds / SHORTEST_TASK)))
+def _schedule(size: int, seconds: float, unit: int, threads: int) -> list[list[slice]]:
     if threads == 1 and seconds < LONGEST_TASK:
         return [[slice(0, size)]]
     count = threads * math.ceil(seconds / (threads * LONGEST_TASK))

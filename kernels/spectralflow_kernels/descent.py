@@ -25,14 +25,15 @@ def _summed(parts: FloatArray, i: int) -> Vector:
 
 @kernel
 def descend(
-    y: FloatArray, parts: FloatArray, rates: FloatArray, decay: float, out: FloatArray
-) -> float:
+    y: FloatArray, parts: FloatArray, rates: FloatArray, decay: float, out: FloatArray,
+    start: int, stop: int,
+) -> float:  # fmt: skip
     """Write −rate·(gradient + decay·y), where the gradient is the sum of the rows of `parts`.
 
-    Returns Σy² over the entries whose rate is not 0.
+    Returns Σy² over the entries from `start` to `stop` whose rate is not 0.
     """
     squares = 0.0
-    for i in range(0, rates.size, BLOCK):
+    for i in range(start, stop, BLOCK):
         gradient, rate = _summed(parts, i), load(rates, i, BLOCK)
         if decay > 0:
             own = where_less(0.0 - rate, 0.0, load(y, i, BLOCK), 0.0)
@@ -87,15 +88,16 @@ def normalise(y: FloatArray, panels: int, rows: int, dim: int) -> None:
 
 @kernel
 def adam(
-    y: FloatArray, parts: FloatArray, factor: float, rates: FloatArray, step: int, dt: float,
-    out: FloatArray, start: int, stop: int,
+    y: FloatArray, parts: FloatArray, factor: float, rates: FloatArray, counter: FloatArray,
+    dt: float, out: FloatArray, start: int, stop: int,
 ) -> None:  # fmt: skip
     """From the velocity factor·Σ parts, write slopes whose Euler step is a step of Adam.
 
     `y` and `out` hold the parameters, then the first moments, then the second. With an empty
     `out`, `y` takes that step instead. Only the parameters from `start` to `stop` are treated.
+    The one entry of `counter` is the number of steps before this one.
     """
-    size = rates.size
+    size, step = rates.size, counter[0]
     first_share, second_share = 1 - 0.9 ** (step + 1.0), 1 - 0.999 ** (step + 1.0)
     for i in range(start, stop, BLOCK):
         rate = load(rates, i, BLOCK)
@@ -110,6 +112,11 @@ def adam(
         _move(y, i, rate * (first + first_change) / (first_share * spread), dt, out)
         _move(y, size + i, first_change * (1 / dt), dt, out)
         _move(y, 2 * size + i, second_change * (1 / dt), dt, out)
+
+
+@kernel
+def count_step(counter: FloatArray) -> None:
+    counter[0] += 1
 
 
 @inline

@@ -304,6 +304,16 @@ def backward_tile(
 
 
 @kernel
+def add_up(parts: FloatArray, out: FloatArray) -> None:
+    """Sum the outputs of several sets of neurons, over the first axis."""
+    for i in range(out.size):
+        summed = load(parts, i, 1)
+        for part in range(1, len(parts)):
+            summed += load(parts, part * out.size + i, 1)
+        store(out, i, summed)
+
+
+@kernel
 def sweep(
     activation: Any,
     plan: Plan,

@@ -1,10 +1,11 @@
 """Handing a task to another thread by polling, without the GIL.
 
-A mailbox is an int64 array whose first entry is its state. Each wait gives up after a fraction
-of a millisecond, so that an idle or displaced thread does not hold a core.
+A mailbox is an int64 array whose first entry is its state. A helper gives up waiting after a
+fraction of a millisecond, so that an idle thread does not hold a core.
 
 A Python task needs the GIL at both ends, and two threads that meet there cost 30 µs. So a call of a
-kernel is instead packed into the mailbox, and the helper runs it without returning to Python.
+kernel is instead packed into a slot, which runs without Python, as does any slot that it names as
+the next. Such a chain is posted by making its address the state. A mailbox is a slot too.
 """
 
 import hashlib
@@ -14,25 +15,27 @@ from llvmlite import ir
 from numba import types
 
 from .indirect import emit_call
-from .jit import FloatArray, kernel
+from .jit import FloatArray, inline, kernel
 from .simd import intrinsic
 
-EMPTY, POSTED, TAKEN, PACKED = range(4)
-# The entries of a packed call, after the state's cache line.
-RESULT, FAILED, ADDRESS, _OPENER, _ARGUMENTS = range(8, 13)
-SIZE = 512
+EMPTY, TAKEN, POSTED = range(3)
+# The entries of a slot, after the state's cache line.
+RESULT, FAILED, ADDRESS, NEXT, _OPENER, _ARGUMENTS = range(8, 14)
+SIZE = 328
 
 _PATIENCE = 1_000_000  # polls, of about a cycle each
 _HEAD_START = 12_000  # for the poster to let go of the GIL; meeting it there would mean a sleep
+
+_WORD = ir.IntType(64)
+_OPENER_TYPE = ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()])
 
 
 @intrinsic
 def _state(typing: Any, mailbox: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(mailbox)(context, builder, values[0]).data
-        return builder.load_atomic(data, "acquire", 8)
+        return builder.load_atomic(builder.inttoptr(values[0], _WORD.as_pointer()), "acquire", 8)
 
-    return types.int64(mailbox), lower
+    return types.int64(types.int64), lower
 
 
 @intrinsic
@@ -40,14 +43,10 @@ def _change(typing: Any, mailbox: Any, old: Any, new: Any) -> Any:
     """Atomically set the state to `new` if it is `old`, and tell whether it was."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(mailbox)(context, builder, values[0]).data
+        data = builder.inttoptr(values[0], _WORD.as_pointer())
         return builder.extract_value(builder.cmpxchg(data, values[1], values[2], "seq_cst"), 1)
 
-    return types.boolean(mailbox, types.int64, types.int64), lower
-
-
-_WORD = ir.IntType(64)
-_OPENER_TYPE = ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()])
+    return types.boolean(types.int64, types.int64, types.int64), lower
 
 
 def _entry(builder: Any, data: Any, index: int, kind: Any = _WORD) -> Any:
@@ -55,7 +54,7 @@ def _entry(builder: Any, data: Any, index: int, kind: Any = _WORD) -> Any:
 
 
 @intrinsic
-def _pack(typing: Any, mailbox: Any, arguments: Any) -> Any:
+def _pack(typing: Any, slot: Any, arguments: Any) -> Any:
     """Store the arguments, and the address of a function that passes them on."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -71,47 +70,54 @@ def _pack(typing: Any, mailbox: Any, arguments: Any) -> Any:
         inner.store(inner.zext(status.is_error, _WORD), _entry(inner, data, FAILED))
         inner.ret_void()
 
-        data = context.make_array(mailbox)(context, builder, values[0]).data
+        data = context.make_array(slot)(context, builder, values[0]).data
         builder.store(values[1], _entry(builder, data, _ARGUMENTS, packed))
         builder.store(builder.ptrtoint(opener, _WORD), _entry(builder, data, _OPENER))
         return _WORD(int.from_bytes(hashlib.sha256(str(arguments).encode()).digest()[:7]))
 
-    return types.int64(mailbox, arguments), lower
+    return types.int64(slot, arguments), lower
 
 
 @intrinsic
-def _open(typing: Any, mailbox: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(mailbox)(context, builder, values[0]).data
-        builder.call(
-            builder.load(_entry(builder, data, _OPENER, _OPENER_TYPE.as_pointer())), [data]
-        )
+def _open(typing: Any, slot: Any) -> Any:
+    """Make the call, and give the address of the next slot, or 0."""
 
-    return types.void(mailbox), lower
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = builder.inttoptr(values[0], _WORD.as_pointer())
+        opener = builder.load(_entry(builder, data, _OPENER, _OPENER_TYPE.as_pointer()))
+        builder.call(opener, [data])
+        return builder.load(_entry(builder, data, NEXT))
 
-
-@kernel
-def pack(mailbox: FloatArray, arguments: Any) -> int:
-    """For the poster: store a call's arguments, and return a number that stands for their types."""
-    return int(_pack(mailbox, arguments))
+    return types.int64(types.int64), lower
 
 
-@kernel
-def post(mailbox: FloatArray, address: int) -> None:
-    """For the poster: offer the packed arguments to the kernel at this address, or if 0 a task."""
-    mailbox[ADDRESS] = address
-    _change(mailbox, EMPTY, PACKED if address else POSTED)
+@inline
+def _run(chain: int) -> None:
+    while chain:
+        chain = _open(chain)
 
 
 @kernel
-def take(mailbox: FloatArray) -> bool:
-    """For the helper: report its last task done, then run packed calls until it claims another."""
+def pack(slot: FloatArray, arguments: Any) -> int:
+    """Store a call's arguments, and return a number that stands for their types."""
+    return int(_pack(slot, arguments))
+
+
+@kernel
+def post(mailbox: int, task: int) -> None:
+    """For the poster: offer a chain, or with POSTED a Python task."""
+    _change(mailbox, EMPTY, task)
+
+
+@kernel
+def take(mailbox: int) -> bool:
+    """For the helper: report its last task done, then run chains until it claims another."""
     _change(mailbox, TAKEN, EMPTY)
     seen = polls = 0
     while polls < _PATIENCE:
         polls, state = polls + 1, _state(mailbox)
-        if state == PACKED and _change(mailbox, PACKED, TAKEN):
-            _open(mailbox)
+        if state > POSTED and _change(mailbox, state, TAKEN):
+            _run(state)
             _change(mailbox, TAKEN, EMPTY)
             polls = 0
         elif state == POSTED:
@@ -122,11 +128,50 @@ def take(mailbox: FloatArray) -> bool:
 
 
 @kernel
-def collect(mailbox: FloatArray) -> int:
+def collect(mailbox: int) -> int:
     """For the poster: POSTED if the task was withdrawn unclaimed, EMPTY if done, else TAKEN."""
-    if _change(mailbox, POSTED, EMPTY) or _change(mailbox, PACKED, EMPTY):
-        return POSTED
     for _ in range(_PATIENCE):
-        if _state(mailbox) == EMPTY:
+        state = _state(mailbox)
+        if state == EMPTY:
             return EMPTY
+        if state != TAKEN and _change(mailbox, state, EMPTY):
+            return POSTED
     return TAKEN
+
+
+@kernel
+def replay(
+    slots: FloatArray,
+    chains: FloatArray,
+    mailboxes: FloatArray,
+    results: FloatArray,
+    first: int,
+    stop: int,
+) -> int:
+    """Take these turns of an endless cycle, whose rounds are the rows of `chains`.
+
+    A row has a chain or 0 for each thread, and this one runs what no helper does. Each cycle fills
+    a row of `results`, as bits. Returns the number of a slot whose call failed, or −1.
+    """
+    rounds, threads = chains.shape
+    cycle, row = first // rounds, first % rounds
+    for _ in range(first, stop):
+        helpers = min(threads - 1, len(mailboxes))
+        while helpers and not chains[row, helpers]:
+            helpers -= 1
+        for thread in range(helpers):
+            post(mailboxes[thread], chains[row, thread + 1])
+        for thread in range(threads):
+            state = TAKEN if 0 < thread <= helpers else POSTED
+            while state == TAKEN:
+                state = collect(mailboxes[thread - 1])
+            if state == POSTED:
+                _run(chains[row, thread])
+        row += 1
+        if row == rounds:
+            for slot in range(len(slots)):
+                results[cycle, slot] = slots[slot, RESULT]
+                if slots[slot, FAILED]:
+                    return slot
+            cycle, row = cycle + 1, 0
+    return -1

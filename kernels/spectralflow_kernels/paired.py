@@ -52,9 +52,14 @@ def copy_to_halves(w: FloatArray, links: FloatArray, halves: FloatArray) -> None
 
 
 @kernel
-def add_from_halves(parts: FloatArray, links: FloatArray, gradient: FloatArray) -> None:
-    """Sum the rows of the halves' gradient, which is on the clock of twice as many neurons."""
-    for i in range(gradient.size):
+def add_from_halves(
+    parts: FloatArray, links: FloatArray, gradient: FloatArray, start: int, stop: int
+) -> None:
+    """Sum the rows of the halves' gradient, which is on the clock of twice as many neurons.
+
+    The links lead to the gradient's entries from `start` to `stop`.
+    """
+    for i in range(start, stop):
         gradient[i] = 0.0
     for part in range(parts.shape[0]):
         for i in range(links.shape[0]):

@@ -157,15 +157,17 @@ def relu_sweep(
     """`layer.sweep`, without the gradient in the inputs."""
     lanes, summed, q = line_lanes(w), 0.0, scratch.slopes
     panels = w.size // (plan.rows * lanes)
+    pulls_back = plan.level != OUTPUTS and plan.cotangent_factor != 0
     for start in range(0, x.shape[0], plan.tile):
         tile, stop = x[start : start + plan.tile], start + plan.tile
         count = tile.shape[0]
-        _forward(plan, scratch, w, tile)
-        for i in range(count):
+        if not plan.has_activations:
+            _forward(plan, scratch, w, tile)
+        for i in range(count if plan.output_factor != 0 else 0):
             outputs[start + i, 0] = plan.output_factor * total(
                 load_lines(scratch.sums, i * lanes, 1)
             )
-        if plan.level == OUTPUTS:
+        if not pulls_back:
             continue
         summed += apply_loss(
             loss, outputs[start:stop], labels[start:stop], plan.cotangent_factor, scratch.cotangents
@@ -183,6 +185,6 @@ def relu_sweep(
                         _look_up(scratch, codes, place, panels, added, GROUPS)
                     else:
                         _look_up(scratch, codes, place, panels, added, groups)
-    if plan.level != OUTPUTS:
+    if pulls_back:
         _write_gradient(plan, w, q, gradient, add)
     return summed

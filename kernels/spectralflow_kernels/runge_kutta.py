@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 from .exponential import ERROR_ROW, add_linear, combine_exponential, prepare_phis
-from .jit import Array, kernel, tuple_method
+from .jit import Array, inline, kernel, tuple_method
 from .simd import BLOCK, absolute, full_like, item, largest, load, store, total, where_less
 
 
@@ -33,10 +33,10 @@ class PythonDynamics:
     def can_leap(self) -> bool:
         return False
 
-    def leap(self, work: Array, steps: int, count: int) -> bool:
-        """Take `count` fixed steps in `work[0]`, to the last bit as `take_steps` would.
+    def leap(self, work: Array, tableau: Array, steps: int, count: int) -> Array:
+        """Take `count` fixed steps in `work`, to the last bit as `take_steps` would.
 
-        If this returns False, `work` may hold anything, and `take_steps` takes them instead.
+        Returns the energy after each. If one is not allowed, `take_steps` takes them instead.
         """
         raise NotImplementedError
 
@@ -88,18 +88,32 @@ tuple_method("settle")(lambda self, y, steps, dt: _nothing_to_settle)
 
 
 @kernel
-def combine(work: Array, tableau: Array, stage: int, dt: float) -> None:
-    """Set the last row of `work` to the state plus dt times a tableau row's mix of slopes."""
-    rows, size = work.shape
-    row = stage * tableau.shape[1]
+def combine_into(
+    work: Array, tableau: Array, stage: int, dt: float, target: int, start: int, stop: int
+) -> None:
+    """`combine`, for a range of the entries of any row."""
+    size, row = work.shape[1], stage * tableau.shape[1]
     first = 0
     while item(tableau, row + first) == 0.0:
         first += 1
-    for i in range(0, size, BLOCK):
+    for i in range(start, stop, BLOCK):
         slope = item(tableau, row + stage) * load(work, (stage + 1) * size + i, BLOCK)
         for j in range(first, stage):
             slope += item(tableau, row + j) * load(work, (j + 1) * size + i, BLOCK)
-        store(work, (rows - 1) * size + i, load(work, i, BLOCK) + dt * slope)
+        store(work, target * size + i, load(work, i, BLOCK) + dt * slope)
+
+
+@kernel
+def combine(work: Array, tableau: Array, stage: int, dt: float) -> None:
+    """Set the last row of `work` to the state plus dt times a tableau row's mix of slopes."""
+    combine_into(work, tableau, stage, dt, work.shape[0] - 1, 0, work.shape[1])
+
+
+@inline
+def ceiling(slack: Slack, first: float, lowest: Any) -> Any:
+    """The most energy that a step may end with."""
+    rise = slack.absolute + slack.of_first * abs(first)
+    return lowest + rise + slack.of_descent * (first - lowest)
 
 
 @kernel
@@ -173,7 +187,6 @@ def take_steps(
     stages, trial = tableau.shape[0], work[work.shape[0] - 1]
     adaptive, rtol, atol, slack, tail_limit, tail_per_step, order, greatest_error, noise = control
     first = float(clock[FIRST_ENERGY])
-    allowed_rise = slack.absolute + slack.of_first * abs(first)
     status = PAUSED
     for _ in range(attempts):
         size = dt
@@ -208,8 +221,8 @@ def take_steps(
                     status = STALLED
                     break
                 continue
-        ceiling = lowest + allowed_rise + slack.of_descent * (first - lowest)
-        is_stable = -math.inf < energy <= ceiling and not (noise and overshoots(work, size, noise))
+        is_stable = -math.inf < energy <= ceiling(slack, first, lowest)
+        is_stable = is_stable and not (noise and overshoots(work, size, noise))
         if phis is not None and not adaptive:
             is_stable &= error_ratio(work, error_weights, size, 0.0, greatest_error, phis) <= 1
         if not is_stable:

@@ -14,6 +14,7 @@ from ..losses import Loss
 from .layer import Layer
 from .network import Network
 from .packing import Packing
+from .recipe import Recipe
 from .stack import Stack, Wiring
 
 
@@ -74,14 +75,15 @@ class Chain(Network):
     def gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
     ) -> tuple[float, FloatArray]:
-        if loss.code != GIVEN and self.stack.can_descend:
-            return self.stack.descend(w, self._ends, x, loss.code, labels)
         risk = 0.0
         for part in self.stack.batches(len(x)):
             summed, cotangents = loss.apply(self._advance(w, x[part]), labels[part])
             parts = self._retreat(w, np.ascontiguousarray(cotangents), part, len(x))
             risk += summed / len(x)
         return risk, parts
+
+    def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
+        return None if loss.code == GIVEN else self.stack.recipe(self._ends, x, loss.code, labels)
 
     def paths(
         self, w: FloatArray, x: FloatArray, cotangents: FloatArray | None = None

@@ -1,17 +1,19 @@
 """From a network's gradient to its velocity: rates, decay, noise and the sphere."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from spectralflow_kernels import descent
 from spectralflow_kernels.runge_kutta import PythonDynamics
 
-from ..arrays import FloatArray
+from ..arrays import Array, FloatArray
 from ..randomness import BATCHES, NOISE, Draws
 from ..system import Stepping
+from .leaping import Leaps
 from .network import Network
-from .objectives import Walkers
+from .objectives import Recorded, Walkers
 from .problem import Problem
 
 
@@ -41,6 +43,7 @@ class Descent(PythonDynamics):
         self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
         draws = Draws(seed, BATCHES)
         self._gradient = problem.objective.gradient(self._prepare(), stepping.batch, draws)
+        self._leaps: Leaps | None = None
 
     def _prepare(self) -> Network:
         """For a stepper's own checks and settings. It returns what the objective is to drive."""
@@ -49,7 +52,8 @@ class Descent(PythonDynamics):
     def _adjust(self, y: FloatArray, out: FloatArray) -> None:
         """For a stepper to turn the velocity at the start of `out` into its own slopes."""
 
-    def _allows(self, risk: float) -> bool:
+    def _allows(self, risk: Any, step: Any) -> Any:
+        """For numbers or arrays."""
         return risk <= (self._ceiling or 0.0)
 
     def start(self, w: FloatArray) -> FloatArray:
@@ -66,15 +70,44 @@ class Descent(PythonDynamics):
             risk, parts = self._gradient.gradient(w, y[self._walkers_at :])
             out[self._walkers_at :] = 0
         parts = problem.model.complete_gradient(packing, w, parts)
-        squares = descent.descend(w, parts, self._rates, problem.weight_decay, out)
+        squares = descent.descend(w, parts, self._rates, problem.weight_decay, out, 0, w.size)
         if problem.sphere:
             packing.remove_radial(w, out)
         self._adjust(y, out)
         if self._ceiling is None:
-            return risk + problem.weight_decay / 2 * squares / packing.particles
-        if self._allows(risk) or self._allows(problem.objective.quick_risk(self._network, w)):
-            return 0.0
-        return math.inf
+            return float(self._energy(risk, squares))
+        if not self._allows(risk, self._step):
+            risk = problem.objective.quick_risk(self._network, w)
+        return 0.0 if self._allows(risk, self._step) else math.inf
+
+    def _energy(self, risk: Any, squares: Any) -> Any:
+        return risk + self._problem.weight_decay / 2 * squares / self._packing.particles
+
+    @property
+    def can_leap(self) -> bool:
+        problem = self._problem
+        is_plain = problem.model.is_gradient_flow and not (problem.sphere or problem.diffusion)
+        return is_plain and isinstance(self._gradient, Recorded)
+
+    def leap(self, work: FloatArray, tableau: Array, steps: int, count: int) -> Array:
+        risks, squares = self._steps_in_place(work, tableau, steps, count)
+        energies = self._energy(risks, squares)
+        if self._ceiling is not None:
+            if not self._allows(risks, np.arange(steps + 1, steps + count)).all():
+                return np.array([np.inf])  # `rate` will take a second look at that risk
+            energies[:] = 0
+        self._step, work[-1] = steps + count, work[0]
+        return np.append(energies, self.rate(work[-1], work[1]))
+
+    def _steps_in_place(
+        self, work: FloatArray, tableau: Array, steps: int, count: int
+    ) -> tuple[Array, Array]:
+        """Leave no slope. Returns the risk, and Σw² if it decays, after each step but the last."""
+        if self._leaps is None:
+            assert isinstance(self._gradient, Recorded)
+            self._leaps = Leaps(self._gradient, work, tableau, self._stepping.dt or 0.0)
+            self._leaps.record_descent(self._rates, self._problem.weight_decay)
+        return self._leaps.take(steps, count)
 
     def settle(self, y: FloatArray, steps: float, dt: float) -> None:
         self._step = int(steps)

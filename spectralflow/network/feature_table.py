@@ -14,10 +14,12 @@ from spectralflow_kernels.product import multiply_address
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..checks import require_memory
 from ..losses import Loss
+from ..programs import SHORTEST_CALL, Script, joined
 from ..threads import schedule, spread, together
 from .layer import Layer
 from .network import Network, TableGradient
 from .python_sweep import activate_tile
+from .recipe import Recipe
 from .tiling import Tiling
 
 # Not a share of the free memory, since a resumed run must take the same path to the last bit.
@@ -50,7 +52,7 @@ class FeatureTable:
         firsts = [layout.places[name].start for name in outer]
         rows = np.add.outer(firsts, layout.rows * np.arange(layout.panels)).ravel()
         size, width = matrix.shape[1], round_up(count, layout.lanes) if count > 1 else 1
-        rounds = schedule(len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT)
+        rounds = schedule(len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT, SHORTEST_CALL)
         tables = [
             Table(
                 matrix, packing.spans[-1].start + layout.lanes * rows, zeros(size * width),
@@ -74,23 +76,25 @@ class FeatureTable:
         floats = round_up(len(x), TILE_UNIT) * len(outer) * layout.panels * layout.lanes
         return floats * x.itemsize <= LARGEST_BYTES
 
-    def _sweep(self, w: FloatArray, loss: int, labels: FloatArray) -> float:
-        summed = 0.0
-        for tasks in self._rounds:
-            summed += sum(together(*[partial(task, w, loss, labels) for task in tasks]))
-        return summed
-
-    def __call__(self, w: FloatArray) -> tuple[float, FloatArray]:
+    def _calls(self, w: FloatArray, loss: int, labels: FloatArray) -> Script:
         if not self._is_filled:
             self._fill(w)
             self._is_filled = True
-        if self._loss.code == GIVEN:  # the first sweep is for the outputs alone
-            self._sweep(w, GIVEN, np.zeros_like(self._outputs))
-            summed, cotangents = self._loss.apply(self._outputs, self._labels)
-            self._sweep(w, GIVEN, np.ascontiguousarray(cotangents))
-        else:
-            summed = self._sweep(w, self._loss.code, self._labels)
+        return [[partial(task, w, loss, labels) for task in tasks] for tasks in self._rounds]
+
+    def _with_users_loss(self, w: FloatArray) -> tuple[float, FloatArray]:
+        for calls in self._calls(w, GIVEN, np.zeros_like(self._outputs)):  # for the outputs alone
+            together(*calls)
+        summed, cotangents = self._loss.apply(self._outputs, self._labels)
+        for calls in self._calls(w, GIVEN, np.ascontiguousarray(cotangents)):
+            together(*calls)
         return summed / len(self._labels), self._gradients
+
+    def gradient(self) -> TableGradient:
+        code, labels = self._loss.code, self._labels
+        if code == GIVEN:
+            return self._with_users_loss
+        return Recipe(lambda w: joined(self._calls(w, code, labels)), self._gradients, len(labels))
 
 
 def each_tile(
@@ -117,7 +121,7 @@ class FrozenLayer(Layer):
     def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
         if not FeatureTable.fits(self, ["a"], x):
             return super().gradient_on(x, labels, loss)
-        return FeatureTable(self, ["a"], x, labels, loss)
+        return FeatureTable(self, ["a"], x, labels, loss).gradient()
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray

@@ -1,6 +1,7 @@
 """Driving the mean-field layer's kernels over threads."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -14,11 +15,13 @@ from spectralflow_kernels.losses import GIVEN
 from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..losses import Loss
-from ..threads import THREADS, available, schedule, together
+from ..programs import JOIN, SHORTEST_CALL, Script, joined
+from ..threads import SHORTEST_TASK, THREADS, available, schedule, together
 from .layout import Layout
 from .network import Network
 from .packing import Packing
 from .python_sweep import InterpolatedSweep, PythonSweep
+from .recipe import Recipe
 from .tangent import layer_tangent_kernel
 from .tiling import Tiling
 
@@ -48,6 +51,7 @@ class Layer(Network):
         in_python = isinstance(kernel, Identity)
         by_tables = isinstance(kernel, Relu) and self.outputs == 1
         compiled = partial(relu_layer.relu_sweep if by_tables else kernels.sweep, kernel)
+        self._is_compiled = not in_python
         may_interpolate = layout.dtype == np.float64 and not smoothing
         pausing = InterpolatedSweep if may_interpolate else PythonSweep
         self._sweep = pausing(activation) if in_python else compiled
@@ -65,23 +69,32 @@ class Layer(Network):
         self._gradients = aligned_zeros(copies, layout.size, dtype=layout.dtype)
         self._nothing = np.zeros((0, 0), layout.dtype)
 
-    def _over_samples(
-        self, plan: Plan, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray
-    ) -> tuple[float, FloatArray, FloatArray]:
+    def _sample_calls(
+        self, plan: Plan, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray,
+        outputs: FloatArray, rounds: list[list[slice]],
+    ) -> Script:  # fmt: skip
         """Give each thread some samples and a gradient of its own."""
         w = w[: self.layout.used]
-        outputs = np.empty((len(x), self.outputs), w.dtype)
-        rounds = schedule(len(x), len(x) * self._tiling.seconds_per_sample, TILE_UNIT // 2)
-        summed = 0.0
-        for index, parts in enumerate(rounds):
-            tasks = [
+        return [
+            [
                 partial(
                     self._sweep, plan, self._scratches[thread], w, x[part], loss, labels[part],
                     outputs[part], self._gradients[thread], self._nothing, index > 0,
                 )
                 for thread, part in enumerate(parts)
-            ]  # fmt: skip
-            summed += sum(together(*tasks))
+            ]
+            for index, parts in enumerate(rounds)
+        ]  # fmt: skip
+
+    def _rounds(self, n: int, shortest: float = SHORTEST_TASK) -> list[list[slice]]:
+        return schedule(n, n * self._tiling.seconds_per_sample, TILE_UNIT // 2, shortest)
+
+    def _over_samples(
+        self, plan: Plan, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray
+    ) -> tuple[float, FloatArray, FloatArray]:
+        outputs = np.empty((len(x), self.outputs), w.dtype)
+        rounds = self._sample_calls(plan, w, x, loss, labels, outputs, self._rounds(len(x)))
+        summed = sum(sum(together(*calls)) for calls in rounds)
         return summed, outputs, self._gradients[: len(rounds[0])]
 
     def _over_neurons(
@@ -133,9 +146,54 @@ class Layer(Network):
     ) -> tuple[float, FloatArray]:
         if loss.code == GIVEN or not self._tiling.takes_all_neurons:
             return super().gradient(w, x, labels, loss)
-        plan = Plan(*self._plan[:-3], self.scale / len(x))
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
         summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels)
         return summed / len(x), gradients
+
+    def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
+        if loss.code == GIVEN or not (self._is_compiled and self._tiling.takes_all_neurons):
+            return None
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
+        if shares := self._tiling.shares(len(x)):
+            return self._recipe_by_neurons(plan, x, loss.code, labels, shares)
+        outputs, rounds = np.empty_like(labels), self._rounds(len(x), SHORTEST_CALL)
+
+        def script(w: FloatArray) -> Script:
+            return joined(self._sample_calls(plan, w, x, loss.code, labels, outputs, rounds))
+
+        return Recipe(script, self._gradients[: len(rounds[0])], len(x))
+
+    def _recipe_by_neurons(
+        self, plan: Plan, x: FloatArray, loss: int, labels: FloatArray, shares: list[slice]
+    ) -> Recipe:
+        """Each thread keeps some neurons in its own cache, and only their outputs change hands."""
+        tiling = self._tiling.of_share(shares[0], len(x))
+        scratches, plan = [tiling.scratch() for _ in shares], plan._replace(tile=tiling.samples)
+        totals, used = [np.empty_like(labels) for _ in shares], self.layout.used
+
+        def sweeps(
+            plan: Plan, w: FloatArray, tile: slice, outputs: Iterable[FloatArray]
+        ) -> list[Callable[[], float]]:
+            return [
+                partial(
+                    self._sweep, plan, scratch, w[:used][share], x[tile], loss, labels[tile], own,
+                    self._gradients[0, share], self._nothing, tile.start > 0,
+                )
+                for share, scratch, own in zip(shares, scratches, outputs, strict=True)
+            ]  # fmt: skip
+
+        def script(w: FloatArray) -> Script:
+            calls: Script = []
+            for tile in (slice(start, start + plan.tile) for start in range(0, len(x), plan.tile)):
+                forward = plan._replace(cotangent_factor=0.0, has_transposes=tile.start > 0)
+                back = plan._replace(output_factor=0.0, has_activations=True, has_transposes=True)
+                partial_sums = np.empty((len(shares), *labels[tile].shape), w.dtype)
+                calls += [sweeps(forward, w, tile, partial_sums), *JOIN]
+                calls += [[partial(kernels.add_up, partial_sums, own[tile]) for own in totals]]
+                calls += [sweeps(back, w, tile, (own[tile] for own in totals))]
+            return calls
+
+        return Recipe(script, self._gradients[:1], len(x) * len(shares), shares)
 
     def responses(
         self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: "Layer", at: FloatArray

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import FloatArray
 from ..losses import Loss
 from .packing import Packing
+from .recipe import Recipe
 
 _JACOBIAN_FLOATS = 2**24  # held at a time, for a tangent kernel
 
@@ -91,9 +92,13 @@ class Network(ABC):
         summed, cotangents = loss.apply(self.forward(w, x), labels)
         return summed / len(x), self.pullback(w, x, np.ascontiguousarray(cotangents))
 
+    def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
+        """`gradient` on whatever these arrays hold at the time, if kernels alone can give it."""
+        return None
+
     def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
         """`gradient` for a run in which the samples and the frozen parameters never change."""
-        return lambda w: self.gradient(w, x, labels, loss)
+        return self.recipe(x, labels, loss) or (lambda w: self.gradient(w, x, labels, loss))
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray

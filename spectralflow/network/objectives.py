@@ -14,6 +14,7 @@ from ..losses import Loss
 from ..randomness import Draws
 from .network import Network
 from .parameters import in_precision
+from .recipe import Recipe
 
 if TYPE_CHECKING:
     from .problem import Problem
@@ -39,6 +40,24 @@ class Walkers(ABC):
     @abstractmethod
     def gradient(self, w: FloatArray, held: FloatArray) -> tuple[float, FloatArray]:
         """As a `Gradient`, on these samples."""
+
+
+class Recorded:
+    """A `Gradient` from a recipe, whose arrays `samples` take any batches in turn."""
+
+    def __init__(
+        self, recipe: Recipe, samples: Batch, batch_at: Callable[[int], Batch] | None = None
+    ) -> None:
+        self.recipe, self._samples, self._batch_at = recipe, samples, batch_at
+        self.has_batches = batch_at is not None
+
+    def load(self, step: int) -> None:
+        if self._batch_at:
+            self._samples[0][:], self._samples[1][:] = self._batch_at(step)
+
+    def __call__(self, w: FloatArray, step: int) -> tuple[float, FloatArray]:
+        self.load(step)
+        return self.recipe(w)
 
 
 class Objective(ABC):
@@ -112,11 +131,15 @@ class SampleObjective(Objective):
         if self._stream is not None:
             batch_at = self._fresh_batches(self._stream, batch or STREAM_BATCH, draws, dtype)
         elif batch is None or batch >= len(self.x):
-            on_all = network.gradient_on(*self._table(dtype), self.loss)
-            return lambda w, step: on_all(w)
+            on_all = network.gradient_on(*(table := self._table(dtype)), self.loss)
+            return Recorded(on_all, table) if isinstance(on_all, Recipe) else lambda w, _: on_all(w)
         else:
             batch_at = _epoch_batches(self._table(dtype), batch, draws)
         batch_at = lru_cache(1)(batch_at)  # a step's stages share one batch
+        size = batch or STREAM_BATCH
+        samples = np.empty((size, self.inputs), dtype), np.empty((size, self.outputs), dtype)
+        if recipe := network.recipe(*samples, self.loss):
+            return Recorded(recipe, samples, batch_at)
         return lambda w, step: network.gradient(w, *batch_at(step), self.loss)
 
     def _fresh_batches(

@@ -1,6 +1,7 @@
 """A layer whose neurons each have two halves, run as a `Layer` of twice the width."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from spectralflow_kernels.paired import add_from_halves, copy_to_halves
 from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros
 from ..losses import Loss
+from ..programs import JOIN, Script
 from .feature_table import FeatureTable, each_tile
 from .layer import Layer
 from .layout import Layout
 from .network import Network, TableGradient
 from .packing import Packing
+from .recipe import Recipe
 
 # For each parameter of the wide layer, the parameters that a neuron's two halves take it from.
 Halves = dict[str, tuple[str, str]]
@@ -50,7 +53,7 @@ class PairedLayer(Network):
         return self._wide
 
     def _narrow(self, parts: FloatArray) -> FloatArray:
-        add_from_halves(parts, self._links, self._gradient[0])
+        add_from_halves(parts, self._links, self._gradient[0], 0, self.packing.size)
         return self._gradient
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
@@ -65,10 +68,30 @@ class PairedLayer(Network):
         risk, parts = self._layer.gradient(self._widen(w), x, labels, loss)
         return risk, self._narrow(parts)
 
+    def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
+        if not (wide := self._layer.recipe(x, labels, loss)):
+            return None
+        # Two panels of halves make one of neurons. Unless the threads keep to their own, one copies.
+        starts = [share.start for share in wide.shares or [slice(0, None)]]
+        links = np.split(self._links, np.searchsorted(self._links[:, 1], starts[1:]))
+        rows = self.packing.layouts[0].rows, 2 * self._layer.layout.rows
+        edges = [start * rows[0] // rows[1] for start in starts] + [self.packing.size]
+        pieces, wait = list(zip(links, edges, edges[1:], strict=False)), [] if wide.shares else JOIN
+
+        def script(w: FloatArray) -> Script:
+            widen = [partial(copy_to_halves, w, own, self._wide) for own in links]
+            narrow = [
+                partial(add_from_halves, wide.parts, own, self._gradient[0], start, stop)
+                for own, start, stop in pieces
+            ]
+            return [[*widen], *wait, *wide.script(self._wide), *wait, [*narrow]]
+
+        return Recipe(script, self._gradient, wide.divisor, list(map(slice, edges, edges[1:])))
+
     def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
         if not (self._is_linear and FeatureTable.fits(self, self._outer, x)):
             return super().gradient_on(x, labels, loss)
-        return FeatureTable(self, self._outer, x, labels, loss)
+        return FeatureTable(self, self._outer, x, labels, loss).gradient()
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray

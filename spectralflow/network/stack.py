@@ -13,9 +13,11 @@ from spectralflow_kernels.stack import Compiled, Ends, Layers, Tape, descend_cha
 
 from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros, round_up
+from ..programs import SHORTEST_CALL, Script, joined
 from ..threads import LONGEST_TASK, THREADS, available, schedule, together
 from .packing import Packing
 from .python_sweep import PythonSweep
+from .recipe import Recipe
 from .tiling import Tiling
 
 _TAPE_BYTES = 2**24
@@ -112,7 +114,6 @@ class Stack:
         self._filled = 0  # how many of those rows hold a part of the gradient
         self._new_tape = partial(_tape, self._columns[-1], packing.dtype)
         self._tape = self._new_tape(0)
-        self._tiles: dict[int, Tape] = defaultdict(partial(self._new_tape, self._kept or 0))
 
     def batches(self, n: int) -> list[slice]:
         """Even slices of n samples, each short enough for the tape and for Ctrl-C."""
@@ -178,24 +179,25 @@ class Stack:
         self._pass(w, n, 1 / total, len(self._layers.plans) if reaching is None else reaching, add)
         return self._gradients[: self._filled]
 
-    @property
-    def can_descend(self) -> bool:
-        return self._kept is not None
+    def recipe(self, ends: Ends, x: FloatArray, loss: int, labels: FloatArray) -> Recipe | None:
+        """Both passes at once on a compiled loss, if a tile's activations stay in the cache."""
+        if not self._kept:
+            return None
+        rounds = schedule(len(x), len(x) * self._seconds, TILE_UNIT // 2, SHORTEST_CALL)
+        tapes = [self._new_tape(self._kept) for _ in rounds[0]]
+        outputs = aligned_zeros(len(tapes), 2, self._kept, labels.shape[1], dtype=x.dtype)
 
-    def descend(
-        self, w: FloatArray, ends: Ends, x: FloatArray, loss: int, labels: FloatArray
-    ) -> tuple[float, FloatArray]:
-        """The mean of a compiled loss and its gradient in one pass, if `can_descend`."""
-        rounds, summed = schedule(len(x), len(x) * self._seconds, TILE_UNIT // 2), 0.0
-        for index, parts in enumerate(rounds):
-            tasks = [
-                partial(
-                    descend_chain, self._kernel, self._layers, self._scratches[thread], w,
-                    tape := self._tiles[thread], ends,
-                    np.empty((2, tape.rows, labels.shape[1]), w.dtype), x[part], loss,
-                    labels[part], 1 / len(x), self._gradients[thread], index > 0,
-                )
-                for thread, part in enumerate(parts)
-            ]  # fmt: skip
-            summed += sum(together(*tasks))
-        return summed / len(x), self._gradients[: len(rounds[0])]
+        def script(w: FloatArray) -> Script:
+            return joined([
+                [
+                    partial(
+                        descend_chain, self._kernel, self._layers, self._scratches[thread], w,
+                        tapes[thread], ends, outputs[thread], x[part], loss, labels[part],
+                        1 / len(x), self._gradients[thread], index > 0,
+                    )
+                    for thread, part in enumerate(parts)
+                ]
+                for index, parts in enumerate(rounds)
+            ])  # fmt: skip
+
+        return Recipe(script, self._gradients[: len(tapes)], len(x))

@@ -1,6 +1,7 @@
 """How a layer's work is cut to fit the caches, and the work arrays that go with that."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -11,11 +12,15 @@ from spectralflow_kernels.relu_layer import GROUP, GROUPS, SUBSETS
 
 from ..arrays import aligned_zeros, round_up
 from ..checks import require_memory
+from ..programs import SHORTEST_CALL
+from ..threads import schedule
 from .layout import Layout
 
 _CACHED_BYTES = 6 * 2**20  # of one thread's activations; beyond it, recomputing them is quicker
 _CHUNK_BYTES = 2**17  # of the weights that one call then works on
 _CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
+import os
+_FEW_SAMPLES = int(os.environ.get('FEW',768))  # up to which moving all the weights between cores is a notable cost
 
 
 class Tiling:
@@ -62,6 +67,26 @@ class Tiling:
         )
         per_panel = 4.5e-10 * (depth + 6) if by_tables else 7e-10 * depth + 8 * activation_seconds
         self.seconds_per_sample = layout.panels * per_panel
+
+    def shares(self, n: int) -> list[slice]:
+        """The weights of each thread, if n samples are better shared out by neurons; else none."""
+        layout = self._layout
+        outputs = layout.places["a"].stop - layout.places["a"].start
+        band = BAND * layout.rows * layout.lanes
+        parts, *later = schedule(layout.used, n * self.seconds_per_sample, band, SHORTEST_CALL)
+        is_even = parts[0].stop * len(parts) < 1.15 * layout.used
+        pays = n <= _FEW_SAMPLES and 4 * n * outputs < layout.used
+        if later or len(parts) == 1 or not (is_even and pays):
+            return []
+        return [*parts[:-1], slice(parts[-1].start, layout.size)]
+
+    def of_share(self, share: slice, n: int) -> "Tiling":
+        """The kernel that uses tables gives no gradient until its last tile, so it gets just one."""
+        layout = replace(self._layout, neurons=(share.stop - share.start) // self._layout.rows)
+        samples = round_up(n, GROUP * GROUPS) if self._by_tables else self.samples
+        return Tiling(
+            layout, 0.0, in_python=False, by_tables=self._by_tables, whole=True, samples=samples
+        )
 
     def plan(self, level: int, output_factor: float, cotangent_factor: float = 1.0) -> Plan:
         places = self._layout.places
