@@ -118,7 +118,7 @@ def test_threads_and_processor_change_only_rounding(usual, variables):
 
 def test_the_wider_register_block_of_avx512(usual, tmp_path):
     widen = "from spectralflow_kernels import layer, product, radial, relu_layer\n"
-    widen += "product.ROWS = radial.ROWS = relu_layer.ROWS = 12\n"
+    widen += "product.ROWS = radial.ROWS = 12; layer.CHAINS = relu_layer._WIDTH = 4\n"
     printed = python(
         widen + TOUR + "print(tour())", NUMBA_CACHE_DIR=str(tmp_path), NUMBA_BOUNDSCHECK="1"
     )

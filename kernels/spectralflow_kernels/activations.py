@@ -5,7 +5,8 @@ An activation is a NamedTuple, so that kernels are compiled and cached for its t
 - `evaluate(z, first, second)`, which gives the value and the derivative;
 - `prepare(variance)`, which turns the variance of ξ into those two constants. Without it,
   both are the variance;
-- `bend(z, first, second)`, the second derivative. Without it, that is a central difference.
+- `bend(z, first, second)`, the second derivative. Without it, that is a central difference;
+- `slope_from(value)`, if the value tells the derivative. Then a layer need not store that.
 """
 
 import math
@@ -41,6 +42,33 @@ def _slope_difference(self: Any, z: Vector, first: Vector, second: Vector) -> Ve
     return (above[1] - below[1]) * (0.5 / step)
 
 
+def _store_slope(self: Any, slopes: FloatArray, place: int, slope: Vector) -> None:
+    store(slopes, place, slope)
+
+
+def _store_nothing(self: Any, slopes: FloatArray, place: int, slope: Vector) -> None:
+    pass
+
+
+def _stored_slope(self: Any, value: Vector, slopes: Vector) -> Vector:
+    return slopes
+
+
+def _derived_slope(self: Any, value: Vector, slopes: Vector) -> Vector:
+    return self.slope_from(value)
+
+
+def _derives_slope(kind: Any) -> bool:
+    return hasattr(kind.instance_class, "slope_from")
+
+
+tuple_method("slope_from")(lambda self, value: self.instance_class.slope_from)
+tuple_method("keep_slope")(
+    lambda self, slopes, place, slope: _store_nothing if _derives_slope(self) else _store_slope
+)
+tuple_method("kept_slope")(
+    lambda self, value, slopes: _derived_slope if _derives_slope(self) else _stored_slope
+)
 tuple_method("bend")(
     lambda self, z, first, second: getattr(self.instance_class, "bend", _slope_difference)
 )
@@ -66,7 +94,10 @@ class Relu(NamedTuple):
 
     def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
         # Adding 0 keeps LLVM from using a masked store, which is very slow on AMD processors.
-        return where_less(z, 0.0, 0.0, z) + 0.0, where_less(0.0 - z, 0.0, 1.0, 0.0)
+        return where_less(z, 0.0, 0.0, z) + 0.0, self.slope_from(z)
+
+    def slope_from(self, value: Vector) -> Vector:
+        return where_less(full_like(value, 0.0), value, 1.0, 0.0)
 
 
 class SmoothRelu(NamedTuple):
@@ -93,7 +124,10 @@ class Tanh(NamedTuple):
 
     def evaluate(self, z: Vector, first: Vector, second: Vector) -> Pair:
         value = tanh(z)
-        return value, 1.0 - value * value
+        return value, self.slope_from(value)
+
+    def slope_from(self, value: Vector) -> Vector:
+        return 1.0 - value * value
 
     def bend(self, z: Vector, first: Vector, second: Vector) -> Vector:
         value = tanh(z)

@@ -10,11 +10,11 @@ from .jit import Array, inline
 from .simd import (
     Vector,
     absolute,
+    as_exponent,
     for_precision,
     full_like,
     nearest_integer,
     polynomial,
-    power_of_two,
     square_root,
     table_rows,
     where_less,
@@ -38,17 +38,24 @@ def cos_sin(x: Vector) -> tuple[Vector, Vector]:
 
 
 @inline
-def _split_exponent(x: Vector) -> tuple[Vector, Vector]:
-    """(p, r) with eˣ = p·eʳ and |r| ≤ log(2)/2, for moderate x."""
-    whole = for_precision(x, 1.5 * 2.0**52, 1.5 * 2.0**23)  # adding it rounds to an integer
-    n = (x * (1 / math.log(2)) + whole) - whole
-    return power_of_two(n), x - n * fits.LOG_TWO[0] - n * fits.LOG_TWO[1]
+def _nearest_power(x: Vector) -> tuple[Vector, Vector]:
+    """The whole number n nearest to a moderate x, and 2ⁿ."""
+    whole = for_precision(x, 1.5 * 2.0**52 + 1023, 1.5 * 2.0**23 + 127)  # adding it rounds
+    biased = x + whole
+    return biased - whole, as_exponent(biased)
+
+
+@inline
+def power_of_two(n: Vector) -> Vector:
+    """For whole numbers within the normal range."""
+    return _nearest_power(n)[1]
 
 
 @inline
 def decay(x: Vector) -> Vector:
     """eˣ for x ≤ 0, with relative accuracy. It is 0 well before products with it go subnormal."""
-    power, rest = _split_exponent(x)
+    n, power = _nearest_power(x * (1 / math.log(2)))
+    rest = x - n * fits.LOG_TWO[0] - n * fits.LOG_TWO[1]
     series = polynomial(rest, for_precision(x, fits.EXP_64, fits.EXP_32))
     return where_less(x, for_precision(x, -300.0, -40.0), 0.0, power * series)
 
@@ -56,19 +63,20 @@ def decay(x: Vector) -> Vector:
 @inline
 def halvings(x: Vector) -> Vector:
     """2ˣ for float64 x ≤ 0, in fewer and shorter chains of products than `decay`."""
-    n = nearest_integer(x)
+    n, power = _nearest_power(x)
     rest = x - n
     square = rest * rest
     series = polynomial(square, fits.POWER_EVEN_64) + rest * polynomial(square, fits.POWER_ODD_64)
-    return where_less(x, -450.0, 0.0, power_of_two(n) * series)
+    return where_less(x, -450.0, 0.0, power * series)
 
 
 @inline
 def tanh(x: Vector) -> Vector:
     """With relative accuracy. Padé's eʳ = (even + odd)/(even − odd) shares the one division."""
-    twice = x + x
-    twice = where_less(twice, -40.0, -40.0, twice)
-    power, rest = _split_exponent(where_less(full_like(x, 40.0), twice, 40.0, twice))
+    x = where_less(x, -20.0, -20.0, x)
+    x = where_less(full_like(x, 20.0), x, 20.0, x)
+    n, power = _nearest_power(x * (2 / math.log(2)))
+    rest = (x + x) - n * math.log(2)  # where n makes this inexact, the result hardly depends on it
     square = rest * rest
     even = polynomial(square, for_precision(x, fits.PADE_EVEN_64, fits.PADE_EVEN_32))
     odd = rest * polynomial(square, for_precision(x, fits.PADE_ODD_64, fits.PADE_ODD_32))

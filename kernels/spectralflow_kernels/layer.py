@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 from .indirect import call_at
 from .jit import FloatArray, inline, kernel, subroutine
 from .losses import apply_loss
+from .product import HAS_WIDE_REGISTERS
 from .simd import full_like, item, line_lanes, load, load_lines, store, total
 
 TILE_UNIT = 12  # tiles are multiples of this, which whole blocks of a product fill
 BAND = 4  # panels
+CHAINS = 4 if HAS_WIDE_REGISTERS else 2  # lines that are activated together, to hide the latency
 COLUMNS = 240  # of the inputs at a time, so that their weights stay in the first cache
 
 # What a sweep computes. Each level includes those before it.
@@ -165,17 +167,17 @@ def forward_tile(
     """Leave the tile's activations, and the sums for its outputs, in `scratch`."""
     lanes, count = line_lanes(w), x.shape[0]
     constants, values = scratch.constants, scratch.values
-    keep_slopes, constant_step = plan.level >= INPUT_GRADIENT, 4 * lanes if plan.variance > 0 else 0
+    keep_slopes, constant_step = plan.level >= INPUT_GRADIENT, 2 * BAND * lanes if plan.variance > 0 else 0
     for i in range(count if plan.variance > 0 else 1):
         square = 0.0 + plan.inner - plan.inputs
         for j in range(plan.inputs if plan.variance > 0 else 0):
             square += x[i, j] * x[i, j]
         variance = full_like(
-            load_lines(constants, 0, 2), activation.variance + plan.variance * square
+            load_lines(constants, 0, CHAINS), activation.variance + plan.variance * square
         )
         first, second = activation.prepare(variance)
         store(constants, i * constant_step, first)
-        store(constants, i * constant_step + 2 * lanes, second)
+        store(constants, i * constant_step + BAND * lanes, second)
 
     for column in range(0, plan.inner, plan.columns):
         depth = load_inputs(plan, x, column, scratch.inputs)
@@ -187,16 +189,16 @@ def forward_tile(
             call_at(scratch.multiply, (depth, scalars, lines, out, count, band.panels, column > 0))
             if column + depth < plan.inner:
                 continue
-            for k in range(0, band.panels, 2):
+            for k in range(0, band.panels, CHAINS):
                 for i in range(count):
                     place = band.values + (i * BAND + k) * lanes
-                    z = load_lines(values, place, 2)
-                    first_pair = load_lines(constants, i * constant_step, 2)
-                    second_pair = load_lines(constants, i * constant_step + 2 * lanes, 2)
+                    z = load_lines(values, place, CHAINS)
+                    first_pair = load_lines(constants, i * constant_step, CHAINS)
+                    second_pair = load_lines(constants, i * constant_step + BAND * lanes, CHAINS)
                     value, slope = activation.evaluate(z, first_pair, second_pair)
                     store(values, place, value)
                     if keep_slopes:
-                        store(scratch.slopes, place, slope)
+                        activation.keep_slope(scratch.slopes, place, slope)
             if plan.output_factor != 0:
                 _collect_outputs(plan, count, w, band, scratch)
 
@@ -209,7 +211,7 @@ def collect_tile(plan: Plan, scratch: Scratch, w: FloatArray, count: int) -> Non
 
 
 @inline
-def _pull_back_scalar(plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray) -> None:
+def _pull_back_scalar(activation: Any, plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray) -> None:
     """Fill the deltas of one band, for one output."""
     lanes = line_lanes(w)
     for k in range(band.panels):
@@ -217,12 +219,13 @@ def _pull_back_scalar(plan: Plan, scratch: Scratch, count: int, band: _Band, w: 
         a = full_like(a, 1.0) if plan.bare else a
         for i in range(count):
             place = (i * BAND + k) * lanes
-            slope = load_lines(scratch.slopes, band.values + place, 1)
+            value, kept = load_lines(scratch.values, band.values + place, 1), load_lines(scratch.slopes, band.values + place, 1)
+            slope = activation.kept_slope(value, kept)
             store(scratch.deltas, place, item(scratch.cotangents, i) * a * slope)
 
 
 @inline
-def _pull_back_vector(plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray) -> None:
+def _pull_back_vector(activation: Any, plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray) -> None:
     lanes, deltas = line_lanes(w), scratch.deltas
     scalars = (scratch.cotangents, 0, plan.outputs, 1)
     a = (w, band.weights + plan.inner * lanes, lanes, plan.rows * lanes)
@@ -231,12 +234,14 @@ def _pull_back_vector(plan: Plan, scratch: Scratch, count: int, band: _Band, w: 
         (plan.outputs, scalars, a, (deltas, 0, BAND * lanes, lanes), count, band.panels, False),
     )
     for i in range(0, count * BAND * lanes, BAND * lanes):
-        slopes = load_lines(scratch.slopes, band.values + i, BAND)
+        values = load_lines(scratch.values, band.values + i, BAND)
+        slopes = activation.kept_slope(values, load_lines(scratch.slopes, band.values + i, BAND))
         store(deltas, i, load_lines(deltas, i, BAND) * slopes)
 
 
 @kernel
 def backward_tile(
+    activation: Any,
     plan: Plan,
     scratch: Scratch,
     w: FloatArray,
@@ -276,9 +281,9 @@ def backward_tile(
                     scratch.multiply, (count, scalars, lines, out, plan.outputs, band.panels, add)
                 )
             if plan.level >= INPUT_GRADIENT and plan.outputs == 1:
-                _pull_back_scalar(plan, scratch, count, band, w)
+                _pull_back_scalar(activation, plan, scratch, count, band, w)
             elif plan.level >= INPUT_GRADIENT:
-                _pull_back_vector(plan, scratch, count, band, w)
+                _pull_back_vector(activation, plan, scratch, count, band, w)
             if plan.level == GRADIENT:
                 scalars = (scratch.inputs, 0, 1, plan.columns)
                 lines = (scratch.deltas, 0, BAND * lanes, lanes)
@@ -336,7 +341,7 @@ def sweep(
         if not plan.has_activations:
             forward_tile(activation, plan, scratch, w, x[start:stop])
         summed += backward_tile(
-            plan, scratch, w, x[start:stop], loss, labels[start:stop], outputs[start:stop],
+            activation, plan, scratch, w, x[start:stop], loss, labels[start:stop], outputs[start:stop],
             gradient, input_gradient[start:stop], add or start > 0,
         )  # fmt: skip
     return summed

@@ -20,8 +20,10 @@ _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
 
+HAS_WIDE_REGISTERS = "+avx512f" in _FEATURES.split(",")
+
 # Cache lines of sums to hold in registers: 12 of AVX-512's 32, or 12 of AVX2's 16 half-lines.
-ROWS = 12 if "+avx512f" in _FEATURES.split(",") else 6
+ROWS = 12 if HAS_WIDE_REGISTERS else 6
 _HEIGHTS = (6, 4, 2, 1)  # of the blocks that `multiply` cuts a product into
 _WIDTHS = (4, 2, 1)  # in lines; wide blocks load less for each product, but need AVX-512
 
@@ -52,10 +54,17 @@ class _Writer:
             index = builder.add(index, builder.mul(count, stride))
         return address(self._context, builder, kind, array, index, VectorType(kind.dtype, lanes))
 
-    def sums(self, rows: list[Any], lines: list[Any], squared: bool = False) -> list[Any]:
+    def sums(
+        self, rows: list[Any], lines: list[Any], *, squared: bool = False, continued: bool = False
+    ) -> list[Any]:
         """The entries of a block, row by row, each summed over the depth in a register."""
         builder, line, fuse = self._builder, self._line, ("contract",)
-        sums = [[cgutils.alloca_once_value(builder, self._zero) for _ in lines] for _ in rows]
+
+        def start(r: Any, c: Any) -> Any:
+            held = continued and builder.load(self.pointer(3, line.lanes, r, c), align=4)
+            return cgutils.alloca_once_value(builder, held or self._zero)
+
+        sums = [[start(r, c) for c in lines] for r in rows]
         with cgutils.for_range(builder, self._values[0]) as loop:
             places = [self.pointer(2, line.lanes, loop.index, c) for c in lines]
             vectors = [builder.load(place, align=4) for place in places]
@@ -102,45 +111,35 @@ class _Writer:
 
 
 @intrinsic
-def block_sums(typing: Any, depth: Any, scalars: Any, lines: Any) -> Any:
-    """For each r < ROWS, the sum of scalars[r, t]·lines[t] over t < depth.
-
-    `scalars` is (array, start, stride of r, stride of t). `lines` is (array, start, stride), and
-    each of its entries is a cache line.
-    """
+def block_sums(typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, width: Any) -> Any:
+    """What `multiply` would leave after adding to six rows of `out`, as a tuple, row by row."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         writer = _Writer(context, builder, signature, values)
-        sums = writer.sums(writer.first(ROWS), writer.first(1))
+        block = writer.first(_HEIGHTS[0]), writer.first(width.literal_value)
+        sums = writer.sums(*block, continued=True)
         return context.make_tuple(builder, signature.return_type, sums)
 
-    return types.UniTuple(_line(lines), ROWS)(types.intp, _operand(scalars), _operand(lines)), lower
-
-
-def _written_block(scalars: Any, lines: Any, out: Any, squared: bool) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        writer = _Writer(context, builder, signature, values)
-        rows, line = writer.first(ROWS), writer.first(1)
-        writer.write(rows, line, writer.sums(rows, line, squared), limit=values[4])
-
     operands = (_operand(kind) for kind in (scalars, lines, out))
-    return types.void(types.intp, *operands, types.intp, types.boolean), lower
-
-
-@intrinsic
-def multiply_block(
-    typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, rows: Any, add: Any
-) -> Any:
-    """Write the first `rows` of `block_sums` to `out`, given as `lines` is, or `add` them to it."""
-    return _written_block(scalars, lines, out, squared=False)
+    result = types.UniTuple(_line(lines), _HEIGHTS[0] * width.literal_value)
+    return result(types.intp, *operands, width), lower
 
 
 @intrinsic
 def distance_block(
     typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, rows: Any, add: Any
 ) -> Any:
-    """`multiply_block` with the squared difference of each pair in place of its product."""
-    return _written_block(scalars, lines, out, squared=True)
+    """out[r] = Σₜ (scalars[r, t] − lines[t])² for r < rows ≤ ROWS, with operands like `multiply`'s."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        writer = _Writer(context, builder, signature, values)
+        block, line = writer.first(ROWS), writer.first(1)
+        writer.write(block, line, writer.sums(block, line, squared=True), limit=values[4])
+
+    operands = (_operand(kind) for kind in (scalars, lines, out))
+    return types.void(types.intp, *operands, types.intp, types.boolean), lower
 
 
 @intrinsic

@@ -8,12 +8,12 @@ of aₖ is then bₖ·qₖ.
 
 from typing import Any
 
+from .indirect import call_at
 from .jit import FloatArray, inline, kernel
 from .layer import OUTPUTS, Plan, Scratch, load_inputs
 from .losses import apply_loss
-from .product import ROWS, block_sums, multiply_block
+from .product import HAS_WIDE_REGISTERS, block_sums
 from .simd import (
-    Vector,
     full_like,
     item,
     line_lanes,
@@ -28,57 +28,67 @@ from .simd import (
 GROUP = 6  # samples, whose bits make one code
 GROUPS = 8  # whose tables fit in the first cache together; a tile is a multiple of both
 SUBSETS = 2**GROUP
-_CACHED_LINES = 2048  # of weights, which stay in the second cache while the samples pass
+_WIDTH = 4 if HAS_WIDE_REGISTERS else 1  # of a block, in panels
+_NOTHING = -0.0 if HAS_WIDE_REGISTERS else 0.0  # whichever makes a conditional sum cheaper
 
 
 @inline
 def _finish_block(
-    plan: Plan,
-    scratch: Scratch,
-    products: Any,
-    a: Vector,
-    panels: int,
-    panel: int,
-    block: int,
-    add: bool,
+    plan: Plan, scratch: Scratch, w: FloatArray, panels: int, first: int, group: int, z: Any
 ) -> None:
-    """Add a block of samples to the outputs' sums, and write their codes."""
-    lanes, sums, zero = line_lanes(scratch.sums), scratch.sums, full_like(a, 0.0)
-    for half in range(ROWS // GROUP):
-        code, group = zero, block * (ROWS // GROUP) + half
-        for bit in range(GROUP):
-            z, place = products[half * GROUP + bit], (group * GROUP + bit) * lanes
-            if add:
-                z += load_lines(scratch.values, panel * plan.tile * lanes + place, 1)
-            store(sums, place, load_lines(sums, place, 1) + a * where_less(z, 0.0, 0.0, z))
-            if plan.level != OUTPUTS:
-                code += where_less(zero, z, 1 << bit, 0.0)
-        if plan.level != OUTPUTS:
-            place = ((group // GROUPS) * panels + panel) * GROUPS + group % GROUPS
+    """Add a group of samples to the outputs' sums and write its codes, for panels from `first`."""
+    lanes, width, zero = line_lanes(w), len(z) // GROUP, full_like(z[0], 0.0)
+    for bit in range(GROUP):
+        place = (group * GROUP + bit) * lanes
+        summed = load_lines(scratch.sums, place, 1)
+        for k in range(width):
+            a = load_lines(w, ((first + k) * plan.rows + plan.inner) * lanes, 1)
+            summed += a * where_less(z[bit * width + k], 0.0, 0.0, z[bit * width + k])
+        store(scratch.sums, place, summed)
+    if plan.level != OUTPUTS:
+        for k in range(width):
+            code = zero
+            for bit in range(GROUP):
+                code += where_less(zero, z[bit * width + k], 1 << bit, _NOTHING)
+            place = ((group // GROUPS) * panels + first + k) * GROUPS + group % GROUPS
             store_bytes(scratch.codes, place * lanes, code)
 
 
 @inline
 def _forward(plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray) -> None:
     """Leave the sums for the outputs, and the codes as [set of groups, panel, group, neuron]."""
-    lanes, blocks = line_lanes(w), (x.shape[0] + ROWS - 1) // ROWS
-    panels, at_once = w.size // (plan.rows * lanes), _CACHED_LINES // plan.columns
-    for i in range(blocks * ROWS):
+    lanes, count, stride = line_lanes(w), x.shape[0], plan.rows * line_lanes(w)
+    panels, groups = w.size // stride, (count + GROUP - 1) // GROUP
+    for i in range(groups * GROUP):
         store(scratch.sums, i * lanes, full_like(load_lines(w, 0, 1), 0.0))
-    for column in range(0, plan.inner, plan.columns):
+    last = (plan.inner - 1) // plan.columns * plan.columns
+    for column in range(0, last + 1, plan.columns):
         depth = load_inputs(plan, x, column, scratch.inputs)
-        for first in range(0, panels, at_once):
-            for block in range(blocks):
-                scalars = (scratch.inputs, block * ROWS * plan.columns, plan.columns, 1)
-                for panel in range(first, first + at_once if first + at_once < panels else panels):
-                    lines = (w, (panel * plan.rows + column) * lanes, lanes)
-                    if column + depth < plan.inner:
-                        out = (scratch.values, (panel * plan.tile + block * ROWS) * lanes, lanes)
-                        multiply_block(depth, scalars, lines, out, ROWS, column > 0)
-                    else:
-                        a = load_lines(w, (panel * plan.rows + plan.inner) * lanes, 1)
-                        products = block_sums(depth, scalars, lines)
-                        _finish_block(plan, scratch, products, a, panels, panel, block, column > 0)
+        if column < last:
+            scalars, lines = (scratch.inputs, 0, plan.columns, 1), (w, column * lanes, lanes, stride)
+            out = (scratch.values, 0, lanes, plan.tile * lanes)
+            call_at(scratch.multiply, (depth, scalars, lines, out, count, panels, column > 0))
+
+    # The last columns' sums start from the earlier ones', the biases, or the empty subset's 0.
+    if last > 0:
+        held, start, row, line, depth = scratch.values, 0, lanes, plan.tile * lanes, plan.inner - last
+    elif plan.inner > plan.inputs:
+        held, start, row, line, depth = w, plan.inputs * lanes, 0, stride, plan.inputs
+    else:
+        held, start, row, line, depth = scratch.tables, 0, 0, 0, plan.inputs
+    first = 0
+    while first < panels:
+        lines, is_wide = (w, first * stride + last * lanes, lanes, stride), first + _WIDTH <= panels
+        for group in range(groups):
+            scalars = (scratch.inputs, group * GROUP * plan.columns, plan.columns, 1)
+            out = (held, start + group * GROUP * row + first * line, row, line)
+            if is_wide:
+                wide = block_sums(depth, scalars, lines, out, _WIDTH)
+                _finish_block(plan, scratch, w, panels, first, group, wide)
+            else:
+                narrow = block_sums(depth, scalars, lines, out, 1)
+                _finish_block(plan, scratch, w, panels, first, group, narrow)
+        first += _WIDTH if is_wide else 1
 
 
 @inline

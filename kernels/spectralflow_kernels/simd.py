@@ -273,18 +273,17 @@ def square_root(typing: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def power_of_two(typing: Any, exponents: Any) -> Any:
-    """2ⁿ for whole numbers n within the normal range."""
-    digits, bias = (52, 1023) if exponents.dtype.bitwidth == 64 else (23, 127)
+def as_exponent(typing: Any, vector: Any) -> Any:
+    """The powers of two whose exponent bits are the lowest bits of these numbers."""
+    digits = 52 if vector.dtype.bitwidth == 64 else 23
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats = values[0].type
         integers = ir.VectorType(ir.IntType(_bits(values[0])), floats.count)
-        biased = builder.fadd(values[0], floats([2.0**digits + bias] * floats.count))
-        shifted = builder.shl(builder.bitcast(biased, integers), integers([digits] * floats.count))
-        return builder.bitcast(shifted, floats)
+        bits = builder.bitcast(values[0], integers)
+        return builder.bitcast(builder.shl(bits, integers([digits] * floats.count)), floats)
 
-    return exponents(exponents), lower
+    return vector(vector), lower
 
 
 @intrinsic

@@ -61,6 +61,11 @@ class Descent(PythonDynamics):
         rest = [np.zeros_like(w)] * self.moments + walkers
         return np.concatenate([w, *rest]) if rest else w
 
+    def rounding(self, y: FloatArray) -> float:
+        """Any more than the usual error in the energy of a run that starts at y."""
+        gradient = self._gradient
+        return gradient.recipe.rounding(y) if isinstance(gradient, Recorded) else 0.0
+
     def rate(self, y: FloatArray, out: FloatArray) -> float:
         problem, packing = self._problem, self._packing
         w = y[: packing.size]

@@ -10,21 +10,24 @@ from spectralflow_kernels.feature_table import TILE, Table, sweep_table
 from spectralflow_kernels.layer import OUTER_GRADIENT, TILE_UNIT
 from spectralflow_kernels.losses import GIVEN
 from spectralflow_kernels.product import multiply_address
+from spectralflow_kernels.simd import LINE_BYTES
 
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..checks import require_memory
 from ..losses import Loss
 from ..programs import SHORTEST_CALL, Script, joined
 from ..threads import schedule, spread, together
+from .gram import Gram
 from .layer import Layer
 from .network import Network, TableGradient
 from .python_sweep import activate_tile
-from .recipe import Recipe
+from .recipe import Scripted
 from .tiling import Tiling
 
 # Not a share of the free memory, since a resumed run must take the same path to the last bit.
 LARGEST_BYTES = 2**29
 _SECONDS_PER_BYTE = 2e-11
+_CACHED_BYTES = 2**25  # a larger table comes from memory, several times slower
 
 
 class FeatureTable:
@@ -49,13 +52,11 @@ class FeatureTable:
         self._is_filled = False
 
         matrix = features.reshape(len(features), -1)
-        firsts = [layout.places[name].start for name in outer]
-        rows = np.add.outer(firsts, layout.rows * np.arange(layout.panels)).ravel()
         size, width = matrix.shape[1], round_up(count, layout.lanes) if count > 1 else 1
         rounds = schedule(len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT, SHORTEST_CALL)
         tables = [
             Table(
-                matrix, packing.spans[-1].start + layout.lanes * rows, zeros(size * width),
+                matrix, network.lines_of(outer), zeros(size * width),
                 zeros(size * count), zeros(TILE * width), zeros(TILE * (count + 1)),
                 1 / packing.neurons, 1 / len(x), multiply_address(packing.dtype),
             )
@@ -69,12 +70,6 @@ class FeatureTable:
             ]
             for index, parts in enumerate(rounds)
         ]
-
-    @staticmethod
-    def fits(network: Network, outer: Sequence[str], x: FloatArray) -> bool:
-        layout = network.packing.layouts[-1]
-        floats = round_up(len(x), TILE_UNIT) * len(outer) * layout.panels * layout.lanes
-        return floats * x.itemsize <= LARGEST_BYTES
 
     def _calls(self, w: FloatArray, loss: int, labels: FloatArray) -> Script:
         if not self._is_filled:
@@ -94,7 +89,26 @@ class FeatureTable:
         code, labels = self._loss.code, self._labels
         if code == GIVEN:
             return self._with_users_loss
-        return Recipe(lambda w: joined(self._calls(w, code, labels)), self._gradients, len(labels))
+        return Scripted(lambda w: joined(self._calls(w, code, labels)), self._gradients, len(labels))
+
+
+def stored_gradient(
+    network: Network,
+    outer: Sequence[str],
+    x: FloatArray,
+    labels: FloatArray,
+    loss: Loss,
+    seconds_per_sample: float = math.inf,
+) -> TableGradient | None:
+    """The quickest gradient that computes the features once, unless computing them is as quick."""
+    if Gram.suits(network, outer, x, loss):
+        return Gram(network, outer, x, labels)
+    row_bytes = LINE_BYTES * len(outer) * network.packing.layouts[-1].panels
+    size = round_up(len(x), TILE_UNIT) * row_bytes
+    is_slow = size > _CACHED_BYTES and 6 * _SECONDS_PER_BYTE * row_bytes > seconds_per_sample
+    if size > LARGEST_BYTES or is_slow:
+        return None
+    return FeatureTable(network, outer, x, labels, loss).gradient()
 
 
 def each_tile(
@@ -119,9 +133,8 @@ class FrozenLayer(Layer):
     """A layer in which only `a` is trained."""
 
     def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
-        if not FeatureTable.fits(self, ["a"], x):
-            return super().gradient_on(x, labels, loss)
-        return FeatureTable(self, ["a"], x, labels, loss).gradient()
+        stored = stored_gradient(self, ["a"], x, labels, loss, self._tiling.seconds_per_sample)
+        return stored or super().gradient_on(x, labels, loss)
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray

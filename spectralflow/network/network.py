@@ -114,6 +114,13 @@ class Network(ABC):
             for own, name in zip(row, names, strict=True):
                 own[:] = self.packing.read(gradient, name, share)[:, 0]
 
+    def lines_of(self, names: Sequence[str]) -> FloatArray:
+        """Where each panel's first row of these parameters of the last layer starts in w."""
+        layout = self.packing.layouts[-1]
+        firsts = [layout.places[name].start for name in names]
+        rows = np.add.outer(firsts, layout.rows * np.arange(layout.panels)).ravel()
+        return self.packing.spans[-1].start + layout.lanes * rows
+
     def features(self, w: FloatArray, x: FloatArray, names: Sequence[str]) -> FloatArray:
         """Φ as a matrix. Its longer axis is contiguous, which saves LAPACK a copy."""
         shape = len(names), self.packing.neurons

@@ -11,12 +11,12 @@ from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros
 from ..losses import Loss
 from ..programs import JOIN, Script
-from .feature_table import FeatureTable, each_tile
+from .feature_table import each_tile, stored_gradient
 from .layer import Layer
 from .layout import Layout
 from .network import Network, TableGradient
 from .packing import Packing
-from .recipe import Recipe
+from .recipe import Recipe, Scripted
 
 # For each parameter of the wide layer, the parameters that a neuron's two halves take it from.
 Halves = dict[str, tuple[str, str]]
@@ -86,12 +86,11 @@ class PairedLayer(Network):
             ]
             return [[*widen], *wait, *wide.script(self._wide), *wait, [*narrow]]
 
-        return Recipe(script, self._gradient, wide.divisor, list(map(slice, edges, edges[1:])))
+        return Scripted(script, self._gradient, wide.divisor, list(map(slice, edges, edges[1:])))
 
     def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
-        if not (self._is_linear and FeatureTable.fits(self, self._outer, x)):
-            return super().gradient_on(x, labels, loss)
-        return FeatureTable(self, self._outer, x, labels, loss).gradient()
+        stored = self._is_linear and stored_gradient(self, self._outer, x, labels, loss)
+        return stored or super().gradient_on(x, labels, loss)
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray

@@ -36,7 +36,7 @@ def activate_tile(
     kernels.forward_tile(kernel, values_only, scratch, w, x)
     if isinstance(kernel, Identity):
         values[-1, :, (panels - 1) % BAND * lanes + lanes :] = 0  # which no neuron fills
-        variances = scratch.constants[: 4 * count * lanes : 4 * lanes, None]
+        variances = scratch.constants[:: 2 * BAND * lanes][:count, None]
         values[:], slopes[:] = activation.apply(values, variances if plan.variance else None)
     return values
 
@@ -62,7 +62,7 @@ class PythonSweep:
             if plan.output_factor:
                 kernels.collect_tile(plan._replace(level=OUTER_GRADIENT), scratch, w, count)
             summed += kernels.backward_tile(
-                plan, scratch, w, x[tile], loss, labels[tile], outputs[tile], gradient,
+                Identity(), plan, scratch, w, x[tile], loss, labels[tile], outputs[tile], gradient,
                 input_gradient[tile], add or start > 0,
             )  # fmt: skip
         return summed

@@ -17,12 +17,12 @@ from ..programs import SHORTEST_CALL, Script, joined
 from ..threads import LONGEST_TASK, THREADS, available, schedule, together
 from .packing import Packing
 from .python_sweep import PythonSweep
-from .recipe import Recipe
+from .recipe import Recipe, Scripted
 from .tiling import Tiling
 
 _TAPE_BYTES = 2**24
 _KEPT_BYTES = 2**22  # of one thread's activations; beyond it, computing them again is quicker
-_KEPT_TILE = 4 * TILE_UNIT
+_KEPT_TILES = 8 * TILE_UNIT, 4 * TILE_UNIT
 _LEAST_ROWS = 8 * TILE_UNIT  # for each thread, to repay reading all the weights
 
 
@@ -70,9 +70,10 @@ class Stack:
         self._in_a_row = wiring.in_a_row
         kernel = activation.kernel(False)
         in_python = isinstance(kernel, Identity)
-        kept_bytes = 2 * len(packing.layouts) * packing.neurons * packing.dtype.itemsize
-        fits = _KEPT_TILE * kept_bytes <= _KEPT_BYTES
-        self._kept = _KEPT_TILE if fits and self._in_a_row and not in_python else None
+        arrays = len(packing.layouts) * (1 if hasattr(kernel, "slope_from") else 2)
+        fitting = _KEPT_BYTES / (arrays * packing.neurons * packing.dtype.itemsize)
+        tiles = _KEPT_TILES if self._in_a_row and not in_python else ()
+        self._kept = next((tile for tile in tiles if tile <= fitting), None)
 
         plans: list[tuple[Any, ...]] = []
         factors, self._tilings, self._seconds = [], [], 0.0
@@ -200,4 +201,4 @@ class Stack:
                 for index, parts in enumerate(rounds)
             ])  # fmt: skip
 
-        return Recipe(script, self._gradients[: len(tapes)], len(x))
+        return Scripted(script, self._gradients[: len(tapes)], len(x))

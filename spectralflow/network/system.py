@@ -36,7 +36,7 @@ class NetworkSystem(System):
         network.verify(w, problem.objective.x)
         self._ceiling = self._divergence_ceiling(network, w, kind.descends)
         self.dynamics = dynamics = kind(problem, network, stepping, method.seed, self._ceiling)
-        self.start = dynamics.start(w)
+        self.start, self._rounding = dynamics.start(w), dynamics.rounding(w)
         # Outer weights that start at 0 grow only to the labels' size, which may be below atol.
         outer = (float(np.abs(parameters[name]).max()) for name in problem.model.outer)
         size = math.sqrt(problem.objective.scale) + max(outer, default=1.0)
@@ -91,9 +91,10 @@ class NetworkSystem(System):
             return Slack(self._ceiling)
         scale = self._problem.objective.scale
         error = 100 * float(np.finfo(stepping.dtype).eps) + (0 if stepping.dt else stepping.rtol)
+        absolute = error * scale + self._rounding
         if self._may_jump:  # neurons chatter across the kinks
-            return Slack(error * scale, of_first=0.02, of_descent=0.1)
-        return Slack(error * scale, of_first=error)
+            return Slack(absolute, of_first=0.02, of_descent=0.1)
+        return Slack(absolute, of_first=error)
 
     def describe(self) -> dict[str, Any]:
         stepping, objective = self._stepping, self._problem.objective

@@ -115,7 +115,7 @@ class Tiling:
         zeros = partial(aligned_zeros, dtype=layout.dtype)
         return Scratch(
             inputs=zeros(tile * self.columns),
-            constants=zeros(4 * tile * lanes),
+            constants=zeros(2 * BAND * tile * lanes),
             values=zeros(0 if by_tables and inner <= self.columns else tile * neurons),
             slopes=zeros(neurons * (round_up(inner, lanes) if by_tables else tile)),
             cotangents=zeros(tile * (outputs + 1)),
@@ -126,5 +126,5 @@ class Tiling:
             inner=zeros(neurons * input_width),
             tables=zeros(GROUPS * SUBSETS * lanes if by_tables else 0),
             codes=np.zeros(tile // GROUP * neurons if by_tables else 0, np.uint8),
-            multiply=0 if by_tables else multiply_address(layout.dtype),
+            multiply=multiply_address(layout.dtype),
         )

@@ -1,0 +1,86 @@
+"""The squared risk of f = Φa and its gradient, from half of the symmetric matrix ΦᵀΦ.
+
+Φ's last cache line holds minus the labels in its first lane, as a feature whose weight is 1. The
+half is a run of strips, each with `STRIP` rows up to the diagonal, as [line, row, lane]. Entries
+above the diagonal are 0 and those on it are halved, so the half and its transpose add up to ΦᵀΦ.
+"""
+
+from .indirect import call_at
+from .jit import Array, FloatArray, inline, kernel
+from .simd import full_like, item, load, store, total
+
+LANES, STRIP = 8, 4
+_TILE_BYTES = 2**19  # of Φ at a time, to stay in the second cache
+
+
+@inline
+def strip_start(row: int) -> int:
+    """Where the strip that starts at this row lies."""
+    line, rest = row // LANES, row % LANES
+    return LANES * (line + 1) * (line * LANES // 2 + rest)
+
+
+@kernel
+def add_samples(multiply: int, features: Array, half: Array, first: int, stop: int) -> None:
+    """Add the products of some rows of Φ, to the strips of the rows from `first` to `stop`."""
+    size, flat = features.shape[1], features.reshape(features.size)
+    tile = 32 + _TILE_BYTES // (8 * size)
+    for start in range(0, len(features), tile):
+        count = min(tile, len(features) - start)
+        for row in range(first, stop, STRIP):
+            scalars, lines = (flat, start * size + row, 1, size), (flat, start * size, size, LANES)
+            out = (half, strip_start(row), LANES, STRIP * LANES)
+            call_at(multiply, (count, scalars, lines, out, STRIP, row // LANES + 1, True))
+
+
+@kernel
+def trim(half: Array, diagonal: Array) -> None:
+    """Once all samples are in: clear what lies above the diagonal, and copy and halve that."""
+    for row in range(diagonal.size):
+        first, lane = row - row % STRIP, row % LANES
+        line = strip_start(first) + (row // LANES * STRIP + row - first) * LANES
+        diagonal[row] = half[line + lane]
+        half[line + lane] *= 0.5
+        for above in range(lane + 1, LANES):
+            half[line + above] = 0.0
+
+
+@kernel
+def sweep_gram(
+    half: Array, places: FloatArray, factors: tuple[float, float], work: Array, first: int,
+    stop: int, gradient: Array, w: Array,
+) -> float:  # fmt: skip
+    """These rows' share of the summed loss and of its gradient, with `factors` for a and for that.
+
+    `places` has the start in the state of each line of weights. `work` has three rows like Φ's,
+    which start at 0.
+    """
+    weights, pulled = work[0], work[1]
+    zero = full_like(load(w, 0, LANES), 0.0)
+    for line in range(places.size):
+        store(weights, line * LANES, factors[0] * load(w, item(places, line), LANES))
+    weights[places.size * LANES] = 1.0
+    for k in range(0, pulled.size, LANES):
+        store(pulled, k, zero)
+
+    place = strip_start(first)
+    for row in range(first, stop, STRIP):
+        a0, a1 = item(weights, row), item(weights, row + 1)
+        a2, a3 = item(weights, row + 2), item(weights, row + 3)
+        s0, s1, s2, s3 = zero, zero, zero, zero
+        for k in range(0, row + 1, LANES):
+            g0, g1 = load(half, place, LANES), load(half, place + LANES, LANES)
+            g2, g3 = load(half, place + 2 * LANES, LANES), load(half, place + 3 * LANES, LANES)
+            a, place = load(weights, k, LANES), place + STRIP * LANES
+            s0, s1, s2, s3 = s0 + a * g0, s1 + a * g1, s2 + a * g2, s3 + a * g3
+            store(pulled, k, load(pulled, k, LANES) + a0 * g0 + a1 * g1 + a2 * g2 + a3 * g3)
+        work[2, row], work[2, row + 1] = total(s0), total(s1)
+        work[2, row + 2], work[2, row + 3] = total(s2), total(s3)
+
+    twice = zero
+    for line in range(places.size + 1):
+        product = load(pulled, line * LANES, LANES) + load(work[2], line * LANES, LANES)
+        twice += product * load(weights, line * LANES, LANES)
+        if line < places.size:
+            store(gradient, item(places, line), factors[1] * product)
+    return float(0.5 * total(twice))
