@@ -13,6 +13,7 @@ from .arrays import Array, FloatArray
 from .storable import AbsentFunction
 
 _ALWAYS_FITS = 2**25  # bytes
+_REAL = float, int, numbers.Real  # the usual kinds are far quicker to test for
 
 
 def number(
@@ -20,7 +21,7 @@ def number(
 ) -> float:
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+    if isinstance(value, bool) or not isinstance(value, _REAL):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     result = float(value)
     if not math.isfinite(result):
@@ -37,7 +38,7 @@ def whole_number(name: str, value: object, *, at_least: int) -> int:
     result = number(name, value, at_least=at_least)
     if not result.is_integer():
         raise ValueError(f"{name} must be a whole number, not {result:g}")
-    return int(value) if isinstance(value, numbers.Integral) else int(result)
+    return int(value) if isinstance(value, int | numbers.Integral) else int(result)
 
 
 def flag(name: str, value: object) -> bool:
@@ -61,7 +62,7 @@ def require_memory(what: str, floats: float, remedy: str) -> None:
 
 
 def _floats(name: str, values: object) -> Array:
-    if np.ma.is_masked(values):
+    if hasattr(values, "_mask") and np.ma.is_masked(values):  # np.ma is slow to import
         raise ValueError(f"{name} has masked entries; remove or fill them")
     try:
         array = np.asarray(values)
@@ -74,15 +75,18 @@ def _floats(name: str, values: object) -> Array:
     raise TypeError(f"{name} must be real numbers, not {found}{hint}")
 
 
+def all_finite(values: FloatArray) -> bool:
+    return bool(np.count_nonzero(np.isfinite(values)) == values.size)  # `all` takes twice as long
+
+
 def real_array(name: str, values: ArrayLike) -> Array:
     """A finite float64 copy, so that later changes to the user's array do not reach us."""
     if isinstance(values, range | np.ndarray):  # either may be far larger than its memory
         size = len(values) if isinstance(values, range) else values.size
         require_memory(name, size, "Give fewer values.")
     array = _floats(name, values)
-    finite = np.isfinite(array)
-    if not finite.all():
-        index = [int(i) for i in np.argwhere(~finite)[0]] if array.ndim else []
+    if not all_finite(array):
+        index = [int(i) for i in np.argwhere(~np.isfinite(array))[0]] if array.ndim else []
         raise ValueError(
             f"{name} must be finite, but {name}{index or ''} is {array[tuple(index)]}; "
             "remove or replace such entries"

@@ -13,6 +13,7 @@ from spectralflow_kernels import runge_kutta as rk
 from spectralflow_kernels.exponential import PHI_ROWS
 
 from .arrays import Array, aligned_zeros
+from .checks import all_finite
 from .errors import SolveError
 from .methods import Method
 from .schemes import SCHEMES, scheme_of
@@ -21,6 +22,8 @@ from .system import Flow, State, Stepping, System
 
 _BURST_SECONDS = 0.25  # between chances for Ctrl-C and the progress bar
 _PACE_WINDOW = 256  # attempted steps over which error control's pace is judged
+_PASSED_BYTES = 2**20  # of states from one burst
+_NO_STOPS = np.zeros(0)
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,11 @@ class Cursor(Storable):
 
     @property
     def t(self) -> float:
-        return float(self.clock[rk.TIME])
+        return self.clock.item(rk.TIME)
 
     @property
     def steps(self) -> int:
-        return int(self.clock[rk.STEPS])
+        return int(self.clock.item(rk.STEPS))
 
     @property
     def attempts(self) -> int:
@@ -57,13 +60,16 @@ class Cursor(Storable):
         return np.array([y.sum(dtype=float), np.abs(y).sum(dtype=float)])
 
 
-def _take_steps(dynamics: rk.Dynamics, *arguments: Any) -> int:
+def _take_steps(dynamics: rk.Dynamics, *arguments: Any) -> tuple[int, int]:
     """The routine compiled if the dynamics can be, and the same source as Python otherwise."""
-    compiled: Any = rk.take_steps
+    routine: Any = rk.take_steps
+    outcome: tuple[int, int]
     if isinstance(dynamics, tuple):
-        return int(compiled(dynamics, *arguments))
-    with np.errstate(all="ignore"):  # a diverging step is reported through its energy
-        return int(compiled.py_func(dynamics, *arguments))
+        outcome = routine(dynamics, *arguments)
+    else:
+        with np.errstate(all="ignore"):  # a diverging step is reported through its energy
+            outcome = routine.py_func(dynamics, *arguments)
+    return outcome
 
 
 class Integrator:
@@ -75,6 +81,7 @@ class Integrator:
         self.flow, self.method, self.stepping = flow, method, stepping
         self.scheme = scheme_of(stepping.stepper)
         self.t_end = t_end
+        self.takes_steps = stepping.stepper != "exact"  # which reads any time from its start
         self._burst = 1
         self._mark: Cursor | None = None  # where error control's pace is measured from
         self._load(level)
@@ -101,6 +108,7 @@ class Integrator:
             len(self.scheme.tableau) + 3, system.start.size, dtype=system.start.dtype
         )
         self._system, self._level = system, level
+        self._watches_pace = stepping.dt is None and bool(system.safe_step or system.least_step)
 
     def system(self, cursor: Cursor) -> System:
         if cursor.level != self._level:  # a side step may have refined ahead of the run
@@ -120,8 +128,8 @@ class Integrator:
         anything = rk.Control(False, 0.0, 0.0, rk.Slack(0.0), math.inf, 0.0)
         linear = None if self.scheme.is_exponential else self._linear
         euler = *SCHEMES["euler"][:2], anything, linear, None
-        status = _take_steps(dynamics, *euler, work, probe, 0.0, False, 1)
-        if status != rk.PAUSED or not np.isfinite(work[1]).all():
+        status, _ = _take_steps(dynamics, *euler, work, probe, 0.0, False, 1, _NO_STOPS, work)
+        if status != rk.PAUSED or not all_finite(work[1]):
             raise SolveError("The velocity or the energy is not finite. Rescale the flow.")
         probe[: rk.FIRST_ENERGY] = clock[: rk.FIRST_ENERGY]
         probe[rk.FIRST_ENERGY] = probe[rk.LOWEST_ENERGY]
@@ -144,31 +152,49 @@ class Integrator:
 
     def begin(self) -> Cursor:
         cursor = self._cursor_at(self._system.start, np.zeros(rk.PEAK_TAIL + 1))
-        size, speed = (float(peak) for peak in np.abs(cursor.rows).max(axis=1))
+        size, speed = np.abs(cursor.rows).max(axis=1).tolist()
         first_guess = 1e-3 * max(size, 1e-3) / speed if speed > 0 else 1.0
         cursor.clock[rk.STEP_SIZE] = self.stepping.dt or min(first_guess, 1.0)
         cursor.clock[rk.LAST_ERROR] = 1e-4
         return cursor
 
+    def most_stops(self, cursor: Cursor) -> int:
+        """How many states `march` may save on its way, which spares a call from Python for each.
+
+        Dynamics in Python gain nothing, and if they raised an error the states would be lost.
+        """
+        system = self.system(cursor)
+        is_plain = isinstance(system.dynamics, tuple) and system.saved_slack is None
+        return _PASSED_BYTES // system.start.nbytes if is_plain and self.takes_steps else 0
+
     def march(
-        self, cursor: Cursor, until: float, *, land: bool = False, last_step: float = math.inf
-    ) -> Iterator[Cursor]:
+        self,
+        cursor: Cursor,
+        until: float,
+        *,
+        land: bool = False,
+        last_step: float = math.inf,
+        stops: Array = _NO_STOPS,
+    ) -> Iterator[tuple[Cursor, list[State]]]:
         """Yield a cursor after each burst, up to the last whole step before `until`.
 
         With `land` the final one is at `until` itself. None goes past step number `last_step`.
+        Beside it are the states at the `stops` just passed. The march may end before any stop.
         """
-        if self.stepping.stepper == "exact":  # the system reads any time from its start
-            return
-        mark = self._mark or cursor
-        while cursor.steps < last_step:
-            system = self.system(cursor)
-            attempts = int(min(self._burst, last_step - cursor.steps))
-            watch_pace = self.stepping.dt is None and bool(system.safe_step or system.least_step)
-            if watch_pace:
+        mark, adaptive = self._mark or cursor, self._control.adaptive
+        while True:
+            t, dt, steps = cursor.clock.tolist()[: rk.STEPS + 1]
+            has_arrived = not rk.next_step(t, dt, steps, adaptive, until, land)[0]
+            if steps >= last_step or (has_arrived and not stops.size):
+                return
+            self.system(cursor)
+            attempts = int(min(self._burst, last_step - steps))
+            if self._watches_pace:
                 attempts = min(attempts, mark.attempts + _PACE_WINDOW - cursor.attempts)
-            cursor, status = self._run_burst(cursor, until, land, attempts)
-            yield cursor
-            if watch_pace and cursor.attempts >= mark.attempts + _PACE_WINDOW:
+            cursor, status, saved = self._run_burst(cursor, until, land, attempts, stops)
+            yield cursor, list(map(self._system.read, stops.tolist(), saved)) if len(saved) else []
+            stops = stops[len(saved) :]
+            if self._watches_pace and cursor.attempts >= mark.attempts + _PACE_WINDOW:
                 self._check_pace(mark, cursor)
                 mark = cursor
             if not land:
@@ -191,27 +217,33 @@ class Integrator:
             return count * dynamics.leap(self._work, cursor.steps, count)
 
     def _run_burst(
-        self, cursor: Cursor, until: float, land: bool, attempts: int
-    ) -> tuple[Cursor, int]:
+        self, cursor: Cursor, until: float, land: bool, attempts: int, stops: Array
+    ) -> tuple[Cursor, int, Array]:
         dynamics, work, clock = self._system.dynamics, self._work, cursor.clock.copy()
         started = time.perf_counter()
         scheme = *self.scheme[:2], self._control, self._linear, self._phis
-        status = rk.UNSTABLE
+        saved = np.empty((stops.size, work.shape[1]), work.dtype)
+        status, passed = rk.UNSTABLE, 0
         if leapt := self._leap(cursor, until, attempts):
             # The last of those steps is taken again with no slope, to evaluate where it ended.
             work[1], clock[rk.STEPS] = 0, cursor.steps + leapt - 1
-            status = _take_steps(dynamics, *scheme, work, clock, until, land, attempts - leapt + 1)
+            status, _ = _take_steps(
+                dynamics, *scheme, work, clock, until, land, attempts - leapt + 1, stops, saved
+            )
         if status == rk.UNSTABLE:
             work[:2], clock[:] = cursor.rows, cursor.clock
-            status = _take_steps(dynamics, *scheme, work, clock, until, land, attempts)
+            status, passed = _take_steps(
+                dynamics, *scheme, work, clock, until, land, attempts, stops, saved
+            )
         if status == rk.PAUSED:
             fitting = attempts * _BURST_SECONDS / (time.perf_counter() - started + 1e-9)
             self._burst = max(1, int(min(fitting, 64 * self._burst)))
-        if clock[rk.STEPS] == cursor.steps:
-            return Cursor(cursor.rows, clock, cursor.level), status
-        if not np.isfinite(work[0]).all():
+        if not all_finite(work[0]) or (passed and not all_finite(saved[:passed])):
+            if stops.size:  # going from stop to stop will keep the good states
+                return cursor, rk.ARRIVED, saved[:0]
             raise self._failure(rk.UNSTABLE, cursor)
-        return Cursor(work[:2].copy(), clock, cursor.level), status
+        rows = cursor.rows if clock.item(rk.STEPS) == cursor.steps else work[:2].copy()
+        return Cursor(rows, clock, cursor.level), status, saved[:passed]
 
     def _refined(self, cursor: Cursor) -> Cursor:
         try:

@@ -11,6 +11,7 @@ from typing import Any
 
 from spectralflow_kernels import runge_kutta as rk
 
+from .arrays import Array
 from .errors import Interrupted
 from .integrator import Integrator
 from .progress import Progress
@@ -92,7 +93,10 @@ class Run:
     def _advance(self, progress: Progress) -> str | None:
         """Save each pending time, and go on to the end, or return why the run stops before it."""
         t_end, pending = self._integrator.t_end, self._start.pending
-        for t in pending[pending <= t_end * (1 + SAME_TIME)].tolist():
+        times = pending[: pending.searchsorted(t_end * (1 + SAME_TIME), "right")].copy()
+        while len(self._states) - self._earlier < len(times):
+            self._pass(times[len(self._states) - self._earlier :], progress)
+            t = times.item(len(self._states) - self._earlier)
             if stopped := self._go_to(t, progress):
                 return stopped
             self._states.append(state := self._checked(self._integrator.read(self._latest, t)))
@@ -100,6 +104,21 @@ class Run:
                 return "callback"
         stopped = None if self._reached >= t_end else self._go_to(t_end, progress)
         return stopped or ("steady" if self._is_steady() else None)
+
+    def _pass(self, times: Array, progress: Progress) -> None:
+        """Save as many of these times as the steps can in passing, but never the last."""
+        if self._callback is None and self._steady is None:
+            count = min(len(times) - 1, self._integrator.most_stops(self._cursor))
+            if count:
+                self._march(times.item(count), progress, stops=times[:count])
+
+    def _march(self, t: float, progress: Progress, **limits: Any) -> None:
+        for cursor, states in self._integrator.march(self._cursor, t, **limits):
+            self._states += states
+            self._reached = max(self._reached, cursor.t, states[-1].t if states else 0.0)
+            self._cursor = cursor
+            progress.show(cursor.t)
+            self._record_if_due()
 
     def _checked(self, state: State) -> State:
         integrator, first = self._integrator, self._start.cursor
@@ -130,12 +149,13 @@ class Run:
 
     def _go_to(self, t: float, progress: Progress) -> str | None:
         """Take whole steps, then a side step onto `t`, or return why the run stops before it."""
+        if not self._integrator.takes_steps:
+            self._reached = t
+            return None
+        self._record_if_due()  # there may be side steps only
         while True:
             check = self._next_check()
-            for cursor in self._integrator.march(self._cursor, t, last_step=check):
-                self._cursor, self._reached = cursor, max(self._reached, cursor.t)
-                progress.show(cursor.t)
-                self._record_if_due()
+            self._march(t, progress, last_step=check)
             if (cursor := self._cursor).steps < check:
                 break
             is_early = cursor.t < t * (1 - SAME_TIME)  # else it is about to see the saved state
@@ -148,7 +168,7 @@ class Run:
             if self._is_steady():
                 return "steady"
         side = self._cursor
-        for side in self._integrator.march(self._cursor, t, land=True):
+        for side, _ in self._integrator.march(self._cursor, t, land=True):
             progress.show(side.t)
         self._latest, self._reached = side, t
         return None

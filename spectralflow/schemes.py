@@ -17,7 +17,7 @@ class Scheme(NamedTuple):
     tableau: Array
     error_weights: Array
     order: int = 5  # of the error estimate, in the step
-    is_exponential: bool = False  # then the rows are as `combine_exponential` takes them
+    is_exponential: bool = False  # then the tableau only counts the stages
 
 
 def _scheme(*rows: list[float], error_weights: tuple[float, ...] = ()) -> Scheme:
@@ -44,15 +44,10 @@ SCHEMES = {
             0.1447110071732629, -0.5823571654525552, 0.45808210592918686, -1 / 66,
         ),
     ),
-    # S. Krogstad's (2005) form of Cox and Matthews's scheme, which has the smaller error. Putting
-    # the new state's slope in place of the last stage's gives a third-order estimate.
+    # The stages are those of `combine_exponential`. Putting the new state's slope in place of the
+    # last stage's gives a third-order estimate.
     "etdrk4": Scheme(
-        np.array([
-            [0.5,  0.5, 0, 0,   0, 0, 0,   0, 0, 0,   0, 0, 0],
-            [0.5,  0.5, -1, 0,  0, 1, 0,   0, 0, 0,   0, 0, 0],
-            [1.0,  1, -2, 0,    0, 0, 0,   0, 2, 0,   0, 0, 0],
-            [1.0,  1, -3, 4,    0, 2, -4,  0, 2, -4,  0, -1, 4],
-        ]),
+        np.zeros((4, 0)),
         np.array([0.0, 0, 0, 1, -1]),
         order=4,
         is_exponential=True,

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import os
 from pathlib import Path
 from typing import Any, Literal
@@ -246,12 +247,18 @@ def _stepping(
 
 def _default_times(t_end: float, cursor: Cursor) -> Array:
     per_decade = min(10, max(1, _DEFAULT_SAVED_BYTES // (4 * cursor.rows[0].nbytes)))
-    return np.unique(np.append(0.0, t_end * np.logspace(-4, 0, 4 * per_decade + 1)))
+    times = t_end * _log_spaced(per_decade)
+    return times if times[1] > 1e-300 else np.unique(times)
+
+
+@functools.cache
+def _log_spaced(per_decade: int) -> Array:
+    return np.append(0.0, np.logspace(-4, 0, 4 * per_decade + 1))
 
 
 def _given_times(save_at: ArrayLike, t_end: float) -> Array:
     times = real_vector("save_at", save_at)
-    if (backwards := np.flatnonzero(times[1:] <= times[:-1])).size:
+    if (backwards := (times[1:] <= times[:-1]).nonzero()[0]).size:
         earlier, later = times[backwards[0] : backwards[0] + 2]
         raise ValueError(
             f"save_at must increase, but {later:g} follows {earlier:g}; pass np.unique(save_at)"

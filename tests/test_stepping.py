@@ -224,3 +224,17 @@ def test_progress_bar(monkeypatch, capsys, wanted, terminal, shown):
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
     sf.solve(*LOOPS["banded"], 123, progress=wanted)
     assert ("of 123" in capsys.readouterr().err) == shown
+
+
+@every_loop
+@fixed_and_adaptive
+@pytest.mark.parametrize("count", [2, 7, 300])
+def test_states_saved_in_passing_equal_those_saved_at_a_halt(flow, method, dt, count):
+    times = np.union1d(np.linspace(0, 9, count), np.geomspace(1e-3, 8, count))
+    passing, halting = (
+        sf.solve(flow, method, 10, dt=dt, save_at=times, callback=callback)
+        for callback in (None, lambda state: False)
+    )
+    assert_array_equal(passing.t, times)
+    assert_array_equal(passing.function(ANGLES), halting.function(ANGLES))
+    assert passing.stats | {"seconds": 0} == halting.stats | {"seconds": 0}

@@ -8,7 +8,7 @@ import math
 
 from .elementary import decay
 from .jit import Array, kernel
-from .simd import BLOCK, full_like, item, load, polynomial, store, where_less
+from .simd import BLOCK, load, polynomial, store, where_less
 
 ERROR_ROW, STEP_ROW, PHI_ROWS = 8, 9, 10
 
@@ -41,23 +41,28 @@ def prepare_phis(linear: Array, dt: float, phis: Array) -> None:
 
 
 @kernel
-def combine_exponential(work: Array, tableau: Array, stage: int, dt: float, phis: Array) -> None:
-    """A row of the tableau is the stage's share of the step, then φ₁, φ₂, φ₃ of each slope."""
+def combine_exponential(work: Array, stage: int, dt: float, phis: Array) -> None:
+    """A stage of S. Krogstad's (2005) form of Cox and Matthews's scheme, which errs less.
+
+    The first two stages go half a step. Read from a table, these sums take twice as long.
+    """
     rows, size = work.shape
-    row = stage * tableau.shape[1] + 1
-    origin = 0 if tableau[stage, 0] < 1 else 4 * size
+    origin = 0 if stage < 2 else 4 * size
     for i in range(0, size, _LANES):
-        y = load(work, i, _LANES)
-        first = second = third = full_like(y, 0.0)
-        for j in range(stage + 1):
-            slope = load(work, (j + 1) * size + i, _LANES)
-            first += item(tableau, row + 3 * j) * slope
-            second += item(tableau, row + 3 * j + 1) * slope
-            third += item(tableau, row + 3 * j + 2) * slope
-        mixed = first * load(phis, origin + size + i, _LANES)
-        mixed += second * load(phis, origin + 2 * size + i, _LANES)
-        mixed += third * load(phis, origin + 3 * size + i, _LANES)
-        store(work, (rows - 1) * size + i, load(phis, origin + i, _LANES) * y + dt * mixed)
+        slope, place = load(work, size + i, _LANES), origin + i
+        mixed = load(phis, place + size, _LANES) * slope
+        if stage == 0:
+            mixed *= 0.5
+        elif stage < 3:
+            change = load(work, (stage + 1) * size + i, _LANES) - slope
+            mixed = (0.5 * stage) * (mixed + 2.0 * change * load(phis, place + 2 * size, _LANES))
+        else:
+            middle = load(work, 2 * size + i, _LANES) + load(work, 3 * size + i, _LANES)
+            bend = slope + load(work, 4 * size + i, _LANES) - middle
+            mixed += (middle - 2.0 * slope - bend) * load(phis, place + 2 * size, _LANES)
+            mixed += 4.0 * bend * load(phis, place + 3 * size, _LANES)
+        decayed = load(phis, place, _LANES) * load(work, i, _LANES)
+        store(work, (rows - 1) * size + i, decayed + dt * mixed)
 
 
 @kernel

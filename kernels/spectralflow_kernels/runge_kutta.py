@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 from .exponential import ERROR_ROW, add_linear, combine_exponential, prepare_phis
-from .jit import Array, kernel, tuple_method
+from .jit import Array, inline, kernel, tuple_method
 from .simd import BLOCK, absolute, full_like, item, largest, load, store, total, where_less
 
 
@@ -108,10 +108,13 @@ def error_ratio(
 ) -> float:
     """The greatest ratio of a component's estimated error to its tolerance; NaN if any is."""
     rows, size = work.shape
+    first = 0
+    while first < weights.size and item(weights, first) == 0.0:
+        first += 1
     worst = summed = full_like(load(work, 0, BLOCK), 0.0)
     for i in range(0, size, BLOCK):
         error = full_like(worst, 0.0)
-        for j in range(weights.size):
+        for j in range(first, weights.size):
             error += item(weights, j) * load(work, (j + 1) * size + i, BLOCK)
         if phis is not None:
             error *= load(phis, ERROR_ROW * size + i, BLOCK)
@@ -138,12 +141,21 @@ def overshoots(work: Array, dt: float, noise: float) -> bool:
 
 
 @kernel
-def accept(work: Array) -> None:
-    """Make the trial state and its slope the current ones."""
-    rows, size = work.shape
+def copy_row(source: Array, row: int, out: Array, place: int) -> None:
+    size = source.shape[1]
     for i in range(0, size, BLOCK):
-        store(work, i, load(work, (rows - 1) * size + i, BLOCK))
-        store(work, size + i, load(work, (rows - 2) * size + i, BLOCK))
+        store(out, place * size + i, load(source, row * size + i, BLOCK))
+
+
+@inline
+def next_step(
+    t: float, dt: float, steps: float, adaptive: bool, until: float, land: bool
+) -> tuple[float, float]:
+    """Its size and its end. The size is 0 if the steps have arrived at `until`."""
+    end = t + dt if adaptive else (steps + 1) * dt
+    if end <= until * (1 + _SAME_TIME):
+        return dt, end
+    return (until - t if land and t < until * (1 - _SAME_TIME) else 0.0), until
 
 
 @kernel
@@ -159,7 +171,9 @@ def take_steps(
     until: float,
     land: bool,
     attempts: int,
-) -> int:
+    stops: Array,
+    saved: Array,
+) -> tuple[int, int]:
     """Take the whole steps that end by `until`, or with `land` a shorter one onto it too.
 
     The rows of `work` are the state, its slope, one slope for each row of the tableau, and the
@@ -167,6 +181,9 @@ def take_steps(
 
     dy/dt is the dynamics' rate plus any `linear` times y. With `phis` the scheme is exponential,
     and the slopes leave the linear part out.
+
+    The states at the earlier times `stops` go into `saved`, and their count is returned after the
+    status. The steps arrive early, before a stop that one side step does not reach.
     """
     t, dt, steps = float(clock[TIME]), float(clock[STEP_SIZE]), float(clock[STEPS])
     lowest, peak_tail = float(clock[LOWEST_ENERGY]), float(clock[PEAK_TAIL])
@@ -174,15 +191,20 @@ def take_steps(
     adaptive, rtol, atol, slack, tail_limit, tail_per_step, order, greatest_error, noise = control
     first = float(clock[FIRST_ENERGY])
     allowed_rise = slack.absolute + slack.of_first * abs(first)
-    status = PAUSED
+    status, passed = PAUSED, 0
     for _ in range(attempts):
-        size = dt
-        end = t + dt if adaptive else (steps + 1) * dt
-        if end > until * (1 + _SAME_TIME):
-            if not land or t >= until * (1 - _SAME_TIME):
+        is_aside = (
+            passed < stops.size and not next_step(t, dt, steps, adaptive, stops[passed], False)[0]
+        )
+        goal = stops[passed] if is_aside else until
+        size, end = next_step(t, dt, steps, adaptive, goal, land or is_aside)
+        if size == 0 and dt > 0:  # with dt = 0, a step only evaluates the state
+            if not is_aside:
                 status = ARRIVED
                 break
-            size, end = until - t, until
+            copy_row(work, 0, saved, passed)
+            passed += 1
+            continue
 
         energy = 0.0
         dynamics.settle(trial, steps, 0.0)
@@ -190,8 +212,9 @@ def take_steps(
             if phis is None:
                 combine(work, tableau, stage, size)
             elif linear is not None:
-                prepare_phis(linear, size, phis)
-                combine_exponential(work, tableau, stage, size, phis)
+                if stage == 0:
+                    prepare_phis(linear, size, phis)
+                combine_exponential(work, stage, size, phis)
             if stage == stages - 1:
                 dynamics.settle(trial, steps + 1, size)
             energy = dynamics.rate(trial, work[stage + 2])
@@ -201,7 +224,7 @@ def take_steps(
         error = 0.0
         if adaptive:
             error = error_ratio(work, error_weights, size, rtol, atol, phis)
-            if not error <= 1.0:
+            if not (error <= 1.0 or is_aside):
                 clock[REJECTED] += 1
                 dt = size * (0.9 * math.pow(error, -1 / order) if error < 1e3 else 0.2)
                 if t + dt <= t * (1 + _SAME_TIME):
@@ -212,15 +235,17 @@ def take_steps(
         is_stable = -math.inf < energy <= ceiling and not (noise and overshoots(work, size, noise))
         if phis is not None and not adaptive:
             is_stable &= error_ratio(work, error_weights, size, 0.0, greatest_error, phis) <= 1
-        if not is_stable:
-            status = UNSTABLE
-            break
         tail = dynamics.tail(trial)
-        if not tail <= tail_limit + tail_per_step * steps:
-            status = UNRESOLVED
+        if not (is_stable and tail <= tail_limit + tail_per_step * steps and error <= 1.0):
+            status = ARRIVED if is_aside else UNRESOLVED if is_stable else UNSTABLE
             break
+        if is_aside:
+            copy_row(work, stages + 2, saved, passed)
+            passed += 1
+            continue
 
-        accept(work)
+        copy_row(work, stages + 2, work, 0)
+        copy_row(work, stages + 1, work, 1)
         t, steps = end, steps + 1
         lowest = energy if energy < lowest else lowest
         peak_tail = tail if tail > peak_tail else peak_tail
@@ -238,4 +263,4 @@ def take_steps(
                 dt = size
     clock[TIME], clock[STEP_SIZE], clock[STEPS] = t, dt, steps
     clock[LOWEST_ENERGY], clock[PEAK_TAIL] = lowest, peak_tail
-    return status
+    return status, passed

@@ -78,7 +78,7 @@ class PopulationRisk:
         bands = spectra.bands_of(decay)
         multiplier = gain * self._volume * self.kernel.modes(bands).real * decay
         offset = multiplier * self._target_series.modes(bands) - gain * external
-        diagonal = padded(np.repeat(multiplier * decay, 2))
+        diagonal = padded((multiplier * decay).repeat(2))
         return Field(diagonal, _NO_MATRIX, padded(offset), 2 * decay.shape[-1])
 
 

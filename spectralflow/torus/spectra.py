@@ -25,11 +25,11 @@ def most(*bands: Bands) -> Bands:
 
 
 def bands_of(box: Any) -> Bands:
-    return (*(size // 2 for size in box.shape[:-1]), box.shape[-1] - 1)
+    return (*[size // 2 for size in box.shape[:-1]], box.shape[-1] - 1)
 
 
 def shape_of(bands: Bands) -> tuple[int, ...]:
-    return (*(2 * band + 1 for band in bands[:-1]), bands[-1] + 1)
+    return (*[2 * band + 1 for band in bands[:-1]], bands[-1] + 1)
 
 
 def as_box(flat: Array, bands: Bands) -> ComplexArray:
@@ -50,6 +50,10 @@ def window(bands: Bands, within: Bands) -> tuple[slice, ...]:
 
 def resized(box: Any, bands: Bands) -> Any:
     """A new box, cut or filled with zeros."""
+    if len(bands) == 1:
+        result, kept = np.zeros(bands[0] + 1, box.dtype), box[: bands[0] + 1]
+        result[: len(kept)] = kept
+        return result
     own, result = bands_of(box), np.zeros(shape_of(bands), box.dtype)
     shared = least(own, bands)
     result[window(shared, bands)] = box[window(shared, own)]
@@ -59,12 +63,15 @@ def resized(box: Any, bands: Bands) -> Any:
 def wavenumbers(bands: Bands) -> tuple[Any, ...]:
     """Whole numbers for each axis, shaped to broadcast against the box."""
     firsts = (*(-band for band in bands[:-1]), 0)
-    return np.ix_(*(np.arange(a, b + 1) for a, b in zip(firsts, bands, strict=True)))
+    return tuple(
+        np.arange(first, band + 1).reshape(-1, *[1] * (len(bands) - 1 - axis))
+        for axis, (first, band) in enumerate(zip(firsts, bands, strict=True))
+    )
 
 
 def squares(bands: Bands, scales: Array | None = None) -> Array:
     """‖k‖², in units of length if `scales` are given."""
-    factors = np.ones(len(bands)) if scales is None else scales
+    factors = [1.0] * len(bands) if scales is None else scales
     first, *rest = ((scale * k) ** 2 for scale, k in zip(factors, wavenumbers(bands), strict=True))
     return np.asarray(sum(rest, first))
 
@@ -101,7 +108,8 @@ def quick_size(least_size: int) -> int:
 
 def last_above(magnitudes: Array, floor: float) -> int:
     """The last index whose entry exceeds `floor`, or 0."""
-    return int(np.flatnonzero(magnitudes > floor).max(initial=0))
+    (above,) = (magnitudes > floor).nonzero()
+    return int(above[-1]) if above.size else 0
 
 
 def profiles(magnitudes: Array) -> list[Array]:

@@ -78,13 +78,14 @@ class SpectralSystem(System):
             last + 1 - max(1, last // 8, min(far, last // 2))
             for last, far in zip(self._lasts, reach, strict=True)
         )
+        self._shape = spectra.shape_of(self._lasts)
         self.start = padded(problem.initial.modes(self._lasts))
         self._gain, self._path = 1.0, "fft"
         self.dynamics = self._dynamics()
         self.greatest_error = 0.05 * problem.initial.mean
         if diffusion:
             rates = -diffusion * spectra.squares(self._lasts, problem.domain._scales)
-            self.linear = padded(np.repeat(rates, 2))
+            self.linear = padded(rates.repeat(2))
             if stepping.dt is not None:  # entropy costs too much to be checked at every step
                 self.saved_slack = 1e-4 * (problem.scale + diffusion)
 
@@ -147,7 +148,7 @@ class SpectralSystem(System):
         (last,), (band,), (tail_first,) = lasts, bands, self._tail_firsts
         self._gain = float(problem.domain._scales[0]) ** 2
         field, growth = problem.field(unsmoothed, self._gain), terms.growth / self._gain
-        rotation = padded(np.outer(np.arange(last + 1, dtype=np.float64), [-1.0, 1.0]))
+        rotation = padded(np.arange(last + 1.0) * (-1 + 1j))
         if isinstance(field, Field) and is_banded:
             self._path = "banded"
             extended = aligned_zeros(rotation.size + 2 * padded_size(2 * band))
@@ -199,7 +200,7 @@ class SpectralSystem(System):
         return padded(spectra.resized(box, lasts)), level
 
     def read(self, t: float, y: Array) -> TorusState:
-        series = spectra.as_box(y, self._lasts) * self._problem.domain._density_scale
+        series = np.ndarray(self._shape, np.complex128, y) * self._problem.domain._density_scale
         return TorusState(t, self._problem, series=series, tail=self.dynamics.tail(y))
 
     def speed(self, y: Array, rate: Array) -> float:
