@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .field import Field, apply_field
 from .jit import Array, inline, kernel
+from .product import ROWS
 from .simd import (
     BLOCK,
     Vector,
@@ -23,7 +24,7 @@ from .simd import (
 
 # Smaller coefficients count as 0, since their products would be subnormal and very slow.
 NEGLIGIBLE = 1e-140
-_LANES = BLOCK // 2  # a whole block's sums would not fit in AVX2's registers
+_LANES = BLOCK if ROWS > 6 else BLOCK // 2  # a whole block's sums would not fit AVX2's registers
 
 
 @inline
