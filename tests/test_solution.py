@@ -128,7 +128,9 @@ def test_compare_transports_nothing_until_asked(monkeypatch):
 @pytest.mark.parametrize(
     "method", [sf.Spectral(), sf.Particles(32), sf.SmoothedParticles(32, smoothing=0.2)]
 )
-@pytest.mark.parametrize("x", [1.5, [], np.linspace(-7, 40, 20_000)], ids=["one", "none", "many"])
+@pytest.mark.parametrize(
+    "x", [1.5, [], np.arange(33.0), np.linspace(-7, 40, 20_001)], ids=["one", "none", "33", "many"]
+)
 def test_members_over_many_times_are_those_of_each_state(method, x):
     flow = sf.KernelFlow(
         sf.GaussianFeature(0.2),

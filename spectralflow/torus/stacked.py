@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, ComplexArray
+from spectralflow_kernels.product import multiply_address
+from spectralflow_kernels.wave_table import WIDTH, floats_that_matter, sum_rows
+
+from ..arrays import Array, ComplexArray, aligned_zeros
 from ..system import require_room_over_time
+from ..threads import deal
 from .functions import PeriodicFunction
-from .spectra import TWO_PI
+from .spectra import TWO_PI, resized
+from .sums import near_origin
 
 _FEWEST = 8  # series that repay the table of waves
 _WIDEST = 1024
-_WAVES = 2**17  # at a time, so that they stay in the cache
+_ROWS_AT_A_TIME = 48  # or more, since each task makes its own waves
+_WORTH_THREADS = 4e-4  # seconds; a lone call must wake them first
 
 
 def coefficient_table(
@@ -24,39 +30,33 @@ def coefficient_table(
     """A row for each state's series, convolved with any `profile`, if they are many and short."""
     if dim > 1 or len(states) < _FEWEST:
         return None
-    rows = []
+    rows, kept = [], slice(profile.band + 1 if profile else None)
     for series in map(series_of, states):
-        if not (isinstance(series, PeriodicFunction) and series.smooth) or series.band > _WIDEST:
+        if (
+            not (isinstance(series, PeriodicFunction) and series.smooth)
+            or series.bands[0] > _WIDEST
+        ):
             return None
-        rows.append(series.coefficients[: profile.band + 1 if profile else None])
-    table = np.zeros((len(rows), max(map(len, rows))), np.complex128)
-    for row, coefficients in zip(table, rows, strict=True):
-        row[: len(coefficients)] = coefficients
+        rows.append(series.coefficients[kept])
+    last = max(map(len, rows)) - 1
+    table = np.array([row if len(row) > last else resized(row, (last,)) for row in rows])
     return table * (TWO_PI * profile.coefficients[: table.shape[1]]) if profile else table
 
 
 def sum_table(table: ComplexArray, angles: Array) -> Array:
     """With shape (series, points)."""
     require_room_over_time(len(table), len(angles))
-    # Wavenumbers at which every series is far below its own rounding add nothing.
-    sizes = np.abs(table.real) + np.abs(table.imag)
-    matters = (sizes > 1e-19 * sizes.max(axis=1, keepdims=True)).any(axis=0)
-    table = table[:, : 1 + np.flatnonzero(matters).max(initial=0)]
-    weights = np.hstack([2 * table.real, -2 * table.imag[:, 1:]])
-    weights[:, 0] /= 2
-    values, step = np.empty((len(table), len(angles))), _WAVES // table.shape[1]
-    for start in range(0, len(angles), step):
-        waves = _powers(np.exp(1j * angles[start : start + step]), table.shape[1])
-        np.matmul(weights, np.vstack([waves.real, waves.imag[1:]]), values[:, start : start + step])
+    floats, near, count = table.view(np.float64), near_origin(angles), len(angles)
+    if count < WIDTH:
+        return sum_table(table, np.resize(near, WIDTH))[:, :count].copy()
+    depth, values = floats_that_matter(floats), np.empty((len(table), count))
+    multiply, seconds = multiply_address(values.dtype), values.size * (5e-10 + 2e-11 * depth)
+
+    def task(rows: slice) -> None:
+        sum_rows(multiply, floats[rows], near, aligned_zeros(depth, WIDTH), values[rows])
+
+    if seconds < _WORTH_THREADS:
+        task(slice(None))
+    else:  # by rows, so that the threads do not both fault in the same pages
+        deal(task, len(table), seconds, unit=min(_ROWS_AT_A_TIME, -(-len(table) // 2)))
     return values
-
-
-def _powers(z: ComplexArray, count: int) -> ComplexArray:
-    """Rows of z⁰, z¹, …, by doubling."""
-    powers, known = np.empty((count, len(z)), np.complex128), 1
-    powers[0] = 1
-    while known < count:
-        more = min(known, count - known)
-        np.multiply(powers[:more], powers[known - 1] * z, powers[known : known + more])
-        known += more
-    return powers

@@ -99,21 +99,24 @@ def wrap(points: Array) -> Array:
     return wrapped
 
 
-def _near_origin(points: Array) -> Array:
-    """Padded angles, wrapped if they are too large for the vector sine."""
-    near = wrap(points) if np.abs(points).max(initial=0) > 1e6 else points
-    return padded(near) if points.ndim == 1 else by_axis(near)
+def near_origin(points: Array) -> Array:
+    """The angles, wrapped if they are too large for the vector sine."""
+    return wrap(points) if np.count_nonzero(np.abs(points) > 1e6) else points
+
+
+def _padded_angles(points: Array) -> Array:
+    return (padded if points.ndim == 1 else by_axis)(near_origin(points))
 
 
 def fourier_sums(points: Array, weights: Array, bands: Bands) -> ComplexArray:
-    angles = _near_origin(points)
+    angles = _padded_angles(points)
     if len(bands) == 1:
         return Phases(angles.size, bands[0]).gather(angles, padded(weights))
     return BoxPhases(np.ones(spectra.shape_of(bands), bool)).gather(angles, padded(weights))
 
 
 def sum_series(coefficients: ComplexArray, points: Array) -> Array:
-    angles = _near_origin(points)
+    angles = _padded_angles(points)
     out = np.empty(angles.shape[-1])
     if coefficients.ndim == 1:
         Phases(out.size, len(coefficients) - 1).scatter(coefficients.view(np.float64), out, angles)
