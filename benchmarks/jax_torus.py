@@ -42,7 +42,7 @@ def rk4_solver(size: int, last: int, dim: int, multiplier, target, dt: float, st
     return lambda: np.asarray(run(*arguments)) / size**dim
 
 
-def blocked_velocity(y, sigma: float, block: int, by_products: bool):
+def _velocity(sigma: float, block: int, by_products: bool):
     """The velocity of the Gaussian flow, a block of particles at a time."""
 
     @jax.jit
@@ -61,5 +61,16 @@ def blocked_velocity(y, sigma: float, block: int, by_products: bool):
 
         return jax.lax.map(part, x.reshape(-1, block, x.shape[1])).reshape(x.shape)
 
-    y = jnp.asarray(y)
+    return velocity
+
+
+def blocked_velocity(y, sigma: float, block: int, by_products: bool):
+    velocity, y = _velocity(sigma, block, by_products), jnp.asarray(y)
     return lambda points: np.asarray(velocity(points, y))
+
+
+def cloud_solver(x, y, sigma: float, by_products: bool, steps: int):
+    """Euler steps of length 1, with all the particles in one block."""
+    velocity = _velocity(sigma, len(x), by_products)
+    run = jax.jit(lambda x, y: jax.lax.fori_loop(0, steps, lambda _, x: x + velocity(x, y), x))
+    return lambda: np.asarray(run(x, y))

@@ -73,8 +73,8 @@ def _keops_velocity(y, sigma: float):
     return velocity
 
 
-def _cloud_row(m: int, dim: int, steps: int, goal: float) -> Row:
-    """An Euler run of n steps takes n + 1 velocities, and so do the rivals."""
+def _cloud_run(m: int, dim: int, steps: int):
+    """The particles, the targets, the kernel's width, and our job."""
     x, y = np.random.default_rng(0).normal(size=(2, m, dim))
     sigma, y = dim**0.5, y + 1
     flow = sf.KernelFlow(
@@ -84,6 +84,13 @@ def _cloud_row(m: int, dim: int, steps: int, goal: float) -> Row:
     def ours():
         run = sf.solve(flow, sf.Particles(), steps, dt=1, stepper="euler", save_at=[steps])
         return run[0].particles
+
+    return x, y, sigma, ours
+
+
+def _cloud_row(m: int, dim: int, steps: int, goal: float) -> Row:
+    """An Euler run of n steps takes n + 1 velocities, and so do the rivals."""
+    x, y, sigma, ours = _cloud_run(m, dim, steps)
 
     def euler(velocity):
         points = x
@@ -103,11 +110,21 @@ def _cloud_row(m: int, dim: int, steps: int, goal: float) -> Row:
     return Row(work, rival.split("/")[0], own, times[rival] / (steps + 1), goal)
 
 
+def _small_cloud_row(m: int, dim: int, steps: int) -> Row:
+    """Here the rival's loop is compiled whole too."""
+    x, y, sigma, ours = _cloud_run(m, dim, steps)
+    rivals = {f"JAX {form}": jax_torus.cloud_solver(x, y, sigma, form, steps) for form in (0, 1)}
+    times = race({"ours": ours, **rivals}, agree_to=1e-11)
+    work = f"Gaussian flow, {m} particles and targets, d = {dim}, one Euler step"
+    return Row(work, "JAX", times["ours"] / steps, fastest(times, "JAX") / steps, 2)
+
+
 def clouds() -> Iterator[Row]:
     yield _cloud_row(8192, 3, 1, 3)
     yield _cloud_row(8192, 10, 1, 3)
     yield _cloud_row(4096, 100, 1, 1.3)
     yield _cloud_row(512, 2, 100, 2)
+    yield _small_cloud_row(32, 2, 2000)
 
 
 BENCHMARKS = [grids, other_grids, clouds]

@@ -56,11 +56,6 @@ def by_axis(points: Array) -> Array:
     return result
 
 
-def require_no_diffusion(terms: Terms) -> None:
-    if terms.diffusion:
-        raise Undefined("with diffusion, particles have no exact dissipation; use Spectral")
-
-
 def require_overlap(own_share: float) -> None:
     """`own_share` is the part of ∫ρ² that comes from each smoothed particle with itself."""
     if own_share > 0.5:
@@ -74,7 +69,8 @@ def require_overlap(own_share: float) -> None:
 def cloud_dissipation(
     forces: Forces, points: Array, weights: Array, mobilities: Array, terms: Terms
 ) -> float:
-    require_no_diffusion(terms)
+    if terms.diffusion:
+        raise Undefined("with diffusion, particles have no exact dissipation; use Spectral")
     places, masses = by_axis(points), padded(weights)
     velocity, chemical = aligned_zeros(*places.shape), aligned_zeros(masses.size)
     forces(places, masses, velocity, chemical)
@@ -91,11 +87,13 @@ class CloudSystem(System):
         self._weights, self._mobilities, self._terms = weights, mobilities, terms
         places = by_axis(points)
         self._shape = places.shape
+        self._in_python: _Cloud | None = None  # compiled dynamics may not run as Python
         self._units = 1.0, 1.0  # the state's own length and rate
         self.start = padded(np.append(places, np.ones(places.shape[1] * bool(terms.growth))))
 
     def _move_by(self, forces: Forces, seed: int | None) -> None:
-        self.dynamics = _Cloud(forces, padded(self._weights), self._mobilities, self._terms, seed)
+        self._in_python = _Cloud(forces, padded(self._weights), self._mobilities, self._terms, seed)
+        self.dynamics = self._in_python
         if self.safe_step is None:  # at a kink the velocity jumps, however short the step
             self.noise = 2 * self._terms.diffusion * self._mobilities.sum() * self._shape[1]
 
@@ -122,12 +120,13 @@ class CloudSystem(System):
         scale = np.sqrt(np.outer(1 / self._mobilities, weights / weights.max())).ravel()
         inverse = np.divide(1, scale, out=np.zeros(split), where=scale > 1e-6 * scale.max())
         length = 1e-5 * (float(np.ptp(y[:split])) or 1.0) / (2 * math.pi)
+        rate = (self._in_python or self.dynamics).rate
 
         def hessian(z: Array) -> Array:
             shift = np.pad(z * inverse, (0, y.size - split))
             step, ahead, behind = length / (np.abs(shift).max() or 1.0), *aligned_zeros(2, y.size)
-            self.dynamics.rate(y + step * shift, ahead)
-            self.dynamics.rate(y - step * shift, behind)
+            rate(y + step * shift, ahead)
+            rate(y - step * shift, behind)
             return np.asarray((inverse > 0) * scale * (behind - ahead)[:split] / (2 * step))
 
         return not has_negative_mode(hessian, split, of_greatest=1e-5)

@@ -61,7 +61,7 @@ def dense(name, x, sources, weights):
 
 
 @pytest.mark.parametrize("name", KERNELS)
-@given(st.sampled_from([1, 2, 3, 7, 13]), st.integers(1, 120), st.integers(1, 220))
+@given(st.sampled_from([1, 2, 3, 7, 13, 16]), st.integers(1, 120), st.integers(1, 220))
 def test_one_step_against_the_dense_sums(name, dim, m, n):
     rng = np.random.default_rng([dim, m, n])
     x, y, weights = rng.normal(size=(m, dim)), rng.normal(size=(n, dim)), rng.dirichlet([9] * m)
@@ -79,7 +79,30 @@ def test_one_step_against_the_dense_sums(name, dim, m, n):
     assert_allclose(first.function(y), dense(name, y, x, weights)[0], atol=1e-11)
 
 
-@given(st.sampled_from([1, 3, 9]), st.integers(1, 500), st.integers(0, 17))
+@pytest.mark.parametrize("kernel", [GAUSSIAN, 2 * sf.EnergyKernel(), GAUSSIAN + sf.EnergyKernel()])
+@given(st.sampled_from([1, 2, 17]), st.integers(1, 70), st.integers(1, 70))
+def test_small_clouds_move_as_they_would_under_a_flat_potential(kernel, dim, m, n):
+    """The first are compiled whole, and the second stepped from Python."""
+    rng = np.random.default_rng([dim, m, n])
+    x, y = rng.normal(0, 0.5, (m, dim)) + 100, rng.normal(0, 0.5, (n, dim)) + 100
+    runs = [
+        sf.solve(between(kernel, x, y, potential=potential), sf.Particles(), 0.03, dt=0.01)
+        for potential in (None, (lambda w: 0.0, np.zeros_like))
+    ]
+    assert_array_equal(runs[0].particles, runs[1].particles)
+
+
+@given(st.sampled_from([16, 21]), st.integers(1, 150), st.sampled_from([0, 1, 1e6]))
+def test_gaussian_sums_in_many_dimensions_keep_their_accuracy_off_the_origin(dim, m, shift):
+    rng = np.random.default_rng([dim, m])
+    x, y, weights = rng.normal(0, 0.4, (m, dim)), rng.normal(0, 0.4, (99, dim)), rng.random(99)
+    x[m // 2 :] += shift
+    y[60:] += shift
+    found = sums.pair_sums(Gaussian(-1.0), x, y, weights, y[:, :0])[:, 0]
+    assert_allclose(found, bell(np.linalg.norm(x[:, None] - y, axis=2)) @ weights, 2e-14)
+
+
+@given(st.sampled_from([1, 3, 9, 17]), st.integers(1, 500), st.integers(0, 17))
 def test_a_cloud_acts_on_itself_by_symmetry(dim, m, columns):
     rng = np.random.default_rng([dim, m])
     x, weights, carried = rng.normal(size=(m, dim)), rng.random(m), rng.random((m, columns))

@@ -9,7 +9,6 @@ import numpy as np
 from spectralflow_kernels.radial import Gaussian
 
 from ..arrays import Array
-from ..clouds import require_overlap
 from ..domains import Euclidean
 from ..storable import Storable
 from ..terms import Terms
@@ -52,18 +51,14 @@ class Problem:
     potential: Potential | None
     terms: Terms
 
-    def _sums(self, cloud: Cloud, points: Array, variance: float, carried: Array) -> Array:
-        """`pair_sums` of the whole kernel, averaged over this variance about each point."""
-        sums = np.zeros((len(points), 2 + carried.shape[1]))
+    def convolve(self, cloud: Cloud, points: Array, variance: float = 0.0) -> Array:
+        """K∗cloud, averaged over this variance about each point."""
+        values = np.zeros(len(points))
         for weight, profile in self.kernel:
             factor, compiled = profile.compiled(self.domain.dim, variance + cloud.variance)
             masses = weight * factor * cloud.weights
-            sums += pair_sums(compiled, points, cloud.points, masses, carried)
-        return sums
-
-    def convolve(self, cloud: Cloud, points: Array, variance: float = 0.0) -> Array:
-        """K∗cloud, averaged over this variance about each point."""
-        return self._sums(cloud, points, variance, cloud.points[:, :0])[:, 0]
+            values += pair_sums(compiled, points, cloud.points, masses, cloud.points[:, :0])[:, 0]
+        return values
 
     def interaction(self, first: Cloud, second: Cloud) -> float:
         return float(np.sum(self.convolve(first, second.points, second.variance) * second.weights))
@@ -101,24 +96,3 @@ class Problem:
             changes = np.abs(self.potential(points + shifts) - self.potential(points))
             size += float(np.mean(np.nan_to_num(changes, posinf=0.0)))
         return size * (self.radius**-2 + self.terms.growth) or 1.0
-
-    def forces(self, cloud: Cloud, needs_chemical: bool) -> tuple[Array, Array, float]:
-        """∇μ without the diffusion's part, μ, and the energy without entropy or a constant."""
-        points, smoothing = cloud.points, math.sqrt(cloud.variance)
-        centred = points - points[0]  # the gradient is a difference of sums, which is best near 0
-        sums = self._sums(cloud, points, cloud.variance, centred)
-        own = sums[:, 0] / 2
-        if (target := self.target) is not None:
-            sums -= self._sums(target, points, cloud.variance, target.points - points[0])
-        values, slopes = sums[:, 0], centred * sums[:, 1:2] - sums[:, 2:]
-        if self.potential is not None:
-            values += blurred(self.potential, points, smoothing)
-            slopes += blurred(self.potential.gradient, points, smoothing)
-        energy = float((cloud.weights * (values - own)).sum())
-        if needs_chemical and self.terms.diffusion:
-            overlaps = pair_sums(
-                Gaussian(-0.5 / cloud.variance), points, points, cloud.weights, points[:, :0]
-            )
-            require_overlap(float(cloud.weights @ cloud.weights / (cloud.weights @ overlaps[:, 0])))
-            values += self.terms.diffusion * cloud.smoothed_logarithm()
-        return slopes, values, energy

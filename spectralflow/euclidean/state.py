@@ -12,10 +12,11 @@ from spectralflow_kernels.transport import transport_cost
 
 from ..arrays import Array
 from ..checks import drop_column_axis
-from ..clouds import NO_ENTROPY, cloud_variables, require_no_diffusion
+from ..clouds import NO_ENTROPY, cloud_dissipation, cloud_variables
 from ..errors import Undefined
 from ..system import State, Variables
 from ..torus.transport import staircase
+from .forces import CloudForces
 from .potential import blurred
 from .problem import Cloud, Problem
 
@@ -66,9 +67,9 @@ class EuclideanState(State):
     @property
     def dissipation(self) -> float:
         """−d(energy)/dt: ∫ρ·(|∇μ|² + reaction·μ² + birth_death·(μ − mean μ)²)."""
-        require_no_diffusion(terms := self._problem.terms)
-        slopes, chemical, _ = self._problem.forces(self._cloud, True)
-        return terms.dissipation(self._cloud.weights, np.sum(slopes**2, axis=1), chemical)
+        problem, cloud, origin = self._problem, self._cloud, np.zeros(self._domain.dim)
+        forces = CloudForces(problem, len(cloud.points), cloud.variance, origin)
+        return cloud_dissipation(forces, cloud.points, cloud.weights, origin + 1, problem.terms)
 
     def function(self, x: ArrayLike) -> Any:
         """K∗ρ(x)."""

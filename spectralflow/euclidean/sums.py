@@ -17,6 +17,7 @@ from ..threads import deal, schedule, together
 
 _UNIT = math.lcm(LANES, SOURCE_UNIT)
 _WORTH_SYMMETRY = 5e-3  # seconds; shorter sums are also cut evenly, not dealt
+_WORTH_PRODUCTS = 16  # dimensions
 _BLOCK_SECONDS = 0.02  # the longest that one pair of blocks should take
 
 Range = tuple[int, int]
@@ -31,41 +32,61 @@ def _carved(*shapes: tuple[int, ...]) -> Iterator[Array]:
         start += size
 
 
-def pair_sums(profile: Any, points: Array, sources: Array, weights: Array, carried: Array) -> Array:
-    """For each point, the row Σ weight·(K, K′/r, K′/r·carried) over the sources.
+class PairSums:
+    """A workspace for arrays of these shapes, whose sources each carry this many `loads`.
 
     If `points` is `sources` itself, a Gaussian is evaluated once for each pair, not twice.
     """
-    (n, dim), columns = points.shape, 1 + carried.shape[1]
-    result = np.empty((n, 1 + columns))
-    if not n:
-        return result
-    seconds = n * len(sources) * (8e-10 + 5e-11 * (dim + columns))
-    is_mutual = points is sources and profile.is_own_slope and seconds > _WORTH_SYMMETRY
-    count = round_up(len(sources), _UNIT if is_mutual else SOURCE_UNIT)
-    size, stride = (count, round_up(columns, LANES)) if is_mutual else (round_up(n, LANES), columns)
-    *inputs, sums, returned = _carved(
-        (size // LANES, dim, LANES),
-        (count, dim),
-        (count, stride),
-        (size // LANES, 1 + columns, LANES),
-        (count * stride * is_mutual,),
-    )
-    radial.arrange(*map(_plain, (points, sources, weights, carried)), *inputs)
-    shared = profile, multiply_address(sums.dtype), *inputs, sums, returned
 
-    def task(own: Range, acting: Range = (0, count), both_ways: bool = False) -> "partial[None]":
-        arguments: Any = *shared, aligned_zeros(SCRATCH), own, acting, both_ways
-        return partial(radial.radial_sums, *arguments)
+    def __init__(self, points: Array, sources: Array, loads: int) -> None:
+        (n, dim), columns = points.shape, 1 + loads
+        self.seconds = n * len(sources) * (8e-10 + 5e-11 * (dim + columns))
+        self._is_mutual = is_mutual = points is sources and self.seconds > _WORTH_SYMMETRY
+        count = round_up(len(sources), _UNIT if is_mutual else SOURCE_UNIT)
+        size = count if is_mutual else round_up(n, LANES)
+        stride = round_up(columns, LANES) if is_mutual else columns
+        depth = dim + 2 * (dim >= _WORTH_PRODUCTS)
+        arrays = _carved(
+            (size // LANES, depth, LANES),
+            (count, depth),
+            (count, stride),
+            (size // LANES, 1 + columns, LANES),
+            (count * stride * is_mutual,),
+            (SCRATCH,),
+        )
+        self.workspace = radial.Workspace(dim, multiply_address(np.dtype(np.float64)), *arrays)
+        self._size, self._count, self._scratches = size, count, [self.workspace.scratch]
 
-    if is_mutual:
-        _by_symmetry(task, count, seconds)
-    elif seconds > _WORTH_SYMMETRY:
-        deal(lambda part: task(part.indices(size)[:2])(), size, seconds, WIDTH)
-    else:
-        for parts in schedule(size, seconds, WIDTH):
-            together(*[task(part.indices(size)[:2]) for part in parts])
-    radial.collect(sums, returned, profile.curvature if profile.is_own_slope else 0.0, result)
+    def add(self, profile: Any) -> None:
+        """`radial_sums` over all pairs of the arranged workspace."""
+        size, seconds, everyone = self._size, self.seconds, (0, self._count)
+        sums = partial(radial.radial_sums, profile, self.workspace)
+
+        def task(own: Range, acting: Range = everyone, both_ways: bool = False) -> None:
+            sums(aligned_zeros(SCRATCH), own, acting, both_ways)
+
+        if self._is_mutual and profile.is_own_slope:
+            _by_symmetry(task, size, seconds)
+            radial.add_returned(self.workspace)
+        elif seconds > _WORTH_SYMMETRY:
+            deal(lambda part: task(part.indices(size)[:2]), size, seconds, WIDTH)
+        else:
+            for parts in schedule(size, seconds, WIDTH):
+                while len(self._scratches) < len(parts):
+                    self._scratches.append(aligned_zeros(SCRATCH))
+                ranges = zip(self._scratches, (p.indices(size)[:2] for p in parts), strict=False)
+                together(*[partial(sums, *own, everyone, False) for own in ranges])
+
+
+def pair_sums(profile: Any, points: Array, sources: Array, weights: Array, carried: Array) -> Array:
+    """For each point, the row Σ weight·(K, K′/r, K′/r·carried) over the sources."""
+    loads = carried.shape[1]
+    result = np.empty((len(points), 2 + loads))
+    if len(points):
+        sums, inputs = PairSums(points, sources, loads), (points, sources, weights, carried)
+        radial.arrange(sums.workspace, *map(_plain, inputs), np.zeros(loads))
+        sums.add(profile)
+        radial.collect(sums.workspace.sums, profile.curvature, result)
     return result
 
 
@@ -78,14 +99,14 @@ def _plain(array: Array) -> Array:
     )
 
 
-def _by_symmetry(task: Callable[..., Callable[[], None]], count: int, seconds: float) -> None:
+def _by_symmetry(task: Callable[..., None], count: int, seconds: float) -> None:
     """In one round no two tasks add to the same rows, so the order of every sum is fixed."""
     blocks = 2 * max(4, math.ceil(math.sqrt(seconds / _BLOCK_SECONDS) / 2))
     ranges = list(pairwise(_UNIT * (count // _UNIT * i // blocks) for i in range(blocks + 1)))
 
     def add(shift: int, part: slice) -> None:
         for i in range(blocks // 2 if 2 * shift == blocks else blocks)[part]:
-            task(ranges[i], ranges[(i + shift) % blocks], shift > 0)()
+            task(ranges[i], ranges[(i + shift) % blocks], shift > 0)
 
     for shift in range(blocks // 2):
         deal(partial(add, shift), blocks, seconds / blocks)

@@ -7,11 +7,12 @@ import numpy as np
 
 from spectralflow_kernels.runge_kutta import Slack
 
-from ..arrays import Array
+from ..arrays import Array, padded
 from ..checks import require_memory
 from ..clouds import CloudSystem, kept_as_given, smoothing_of
 from ..methods import Particles
 from ..system import Stepping
+from .forces import CloudForces
 from .problem import Cloud, Problem
 from .state import EuclideanState
 
@@ -40,15 +41,9 @@ class EuclideanSystem(CloudSystem):
                     "SmoothedParticles."
                 )
         self.least_step = 1e-5 / problem.rate  # a user's function may have a kink anywhere
-        self._move_by(self._forces, method.seed)
-
-    def _forces(self, points: Array, weights: Array, velocity: Array, chemical: Array) -> float:
-        m = len(self._weights)
-        cloud = Cloud(np.add(points[:, :m].T, self._origin, order="C"), weights[:m], self._variance)
-        slopes, values, energy = self._problem.forces(cloud, chemical.size > 0)
-        np.negative(slopes.T, out=velocity[:, :m])
-        velocity[:, m:], chemical[m:], chemical[:m] = 0.0, 0.0, values[: chemical.size]
-        return energy
+        forces = CloudForces(problem, len(weights), self._variance, self._origin)
+        self._move_by(forces, method.seed)
+        self.dynamics = forces.compiled(padded(weights)) or self.dynamics
 
     def read(self, t: float, y: Array) -> EuclideanState:
         points, weights = self._cloud(y)

@@ -52,7 +52,9 @@ class FeatureTable:
         firsts = [layout.places[name].start for name in outer]
         rows = np.add.outer(firsts, layout.rows * np.arange(layout.panels)).ravel()
         size, width = matrix.shape[1], round_up(count, layout.lanes) if count > 1 else 1
-        rounds = schedule(len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT, SHORTEST_CALL)
+        rounds = schedule(
+            len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT, SHORTEST_CALL
+        )
         tables = [
             Table(
                 matrix, packing.spans[-1].start + layout.lanes * rows, zeros(size * width),

@@ -20,7 +20,10 @@ _CACHED_BYTES = 6 * 2**20  # of one thread's activations; beyond it, recomputing
 _CHUNK_BYTES = 2**17  # of the weights that one call then works on
 _CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
 import os
-_FEW_SAMPLES = int(os.environ.get('FEW',768))  # up to which moving all the weights between cores is a notable cost
+
+_FEW_SAMPLES = int(
+    os.environ.get("FEW", 768)
+)  # up to which moving all the weights between cores is a notable cost
 
 
 class Tiling:
