@@ -22,7 +22,7 @@ from ..threads import together
 from .galerkin import Galerkin, Products, layout_of
 from .risks import ToeplitzField
 
-_WORTH_TWO_THREADS = 30_000  # grid points
+_WORTH_TWO_THREADS = 12_000  # grid points
 
 
 def grid_size(least: int) -> int:
