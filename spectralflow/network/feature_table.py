@@ -53,7 +53,9 @@ class FeatureTable:
 
         matrix = features.reshape(len(features), -1)
         size, width = matrix.shape[1], round_up(count, layout.lanes) if count > 1 else 1
-        rounds = schedule(len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT, SHORTEST_CALL)
+        rounds = schedule(
+            len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT, SHORTEST_CALL
+        )
         tables = [
             Table(
                 matrix, network.lines_of(outer), zeros(size * width),
