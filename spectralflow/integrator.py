@@ -104,9 +104,8 @@ class Integrator:
         if self.scheme.is_exponential:
             self._linear = np.zeros_like(system.start) if system.linear is None else system.linear
             self._phis = aligned_zeros(PHI_ROWS, system.start.size)
-        self._work = aligned_zeros(
-            len(self.scheme.tableau) + 3, system.start.size, dtype=system.start.dtype
-        )
+        size = (system.start if system.moving is None else system.moving).size
+        self._work = aligned_zeros(len(self.scheme.tableau) + 3, size, dtype=system.start.dtype)
         self._system, self._level = system, level
         self._watches_pace = stepping.dt is None and bool(system.safe_step or system.least_step)
 
@@ -118,10 +117,26 @@ class Integrator:
     def read(self, cursor: Cursor, t: float) -> State:
         return self.system(cursor).read(t, cursor.rows[0])
 
+    def _enter(self, rows: Array) -> None:
+        """Start the work array with a state, or with a state and its slope."""
+        if (moving := self._system.moving) is not None:
+            self._system.hold(rows[0])
+        self._work[: len(rows)] = rows if moving is None else rows[:, moving]
+
+    def _leave(self, y: Array) -> Array:
+        """The work array's state and slope, completed from y."""
+        if (moving := self._system.moving) is None:
+            return self._work[:2].copy()
+        rows = np.zeros((2, y.size), y.dtype)
+        rows[0] = y
+        rows[:, moving] = self._work[:2]
+        return rows
+
     def _cursor_at(self, y: Array, clock: Array) -> Cursor:
         """An Euler step of length 0 gives the slope, energy and tail, with nothing to compile."""
-        dynamics, work = self._system.dynamics, aligned_zeros(4, y.size, dtype=y.dtype)
-        work[0] = y
+        dynamics, work = self._system.dynamics, self._work[:4]
+        self._enter(y[None])
+        work[1] = 0
         probe = np.zeros_like(clock)
         probe[rk.STEPS] = clock[rk.STEPS] - 1
         probe[rk.LOWEST_ENERGY], probe[rk.PEAK_TAIL] = sys.float_info.max, clock[rk.PEAK_TAIL]
@@ -133,7 +148,7 @@ class Integrator:
             raise SolveError("The velocity or the energy is not finite. Rescale the flow.")
         probe[: rk.FIRST_ENERGY] = clock[: rk.FIRST_ENERGY]
         probe[rk.FIRST_ENERGY] = probe[rk.LOWEST_ENERGY]
-        return Cursor(work[:2].copy(), probe, self._level)
+        return Cursor(self._leave(y), probe, self._level)
 
     def evaluated(self, cursor: Cursor) -> Cursor:
         """The same point, with its slope computed afresh."""
@@ -209,7 +224,7 @@ class Integrator:
     def _leap(self, cursor: Cursor, clock: Array, until: float, attempts: int) -> int:
         """Load the cursor, and count the steps that the dynamics then take in their own way."""
         dynamics, dt, work = self._system.dynamics, self.stepping.dt, self._work
-        work[:2] = cursor.rows
+        self._enter(cursor.rows)
         count = int(min(attempts, until / dt - cursor.steps - 0.5)) if dt else 0
         if not (dt and count > 2 and isinstance(dynamics, rk.PythonDynamics) and dynamics.can_leap):
             return 0
@@ -218,7 +233,7 @@ class Integrator:
             lowest = np.minimum.accumulate(np.append(clock[rk.LOWEST_ENERGY], energies))
             allowed = rk.ceiling(self._control.slack, clock[rk.FIRST_ENERGY], lowest[:-1])
         if not (lowest[-1] > -math.inf and (energies <= allowed).all()):
-            work[:2] = cursor.rows
+            self._enter(cursor.rows)
             return 0
         steps = cursor.steps + count
         clock[[rk.TIME, rk.STEPS, rk.LOWEST_ENERGY]] = steps * dt, steps, lowest[-1]
@@ -242,7 +257,8 @@ class Integrator:
             if stops.size:  # going from stop to stop will keep the good states
                 return cursor, rk.ARRIVED, saved[:0]
             raise self._failure(rk.UNSTABLE, cursor)
-        rows = cursor.rows if clock.item(rk.STEPS) == cursor.steps else work[:2].copy()
+        has_moved = clock.item(rk.STEPS) != cursor.steps
+        rows = self._leave(cursor.rows[0]) if has_moved else cursor.rows
         return Cursor(rows, clock, cursor.level), status, saved[:passed]
 
     def _refined(self, cursor: Cursor) -> Cursor:

@@ -13,7 +13,7 @@ from .threads import free_team, pack
 
 # Each entry has a `partial` of a kernel for each of the first few threads. A thread makes its calls
 # in order, and waits for the others only at a JOIN, and at the end.
-Script = list[list[Callable[[], Any]]]
+Script = list[list[Callable[..., Any]]]
 JOIN: Script = [[]]
 
 SHORTEST_CALL = 4e-6  # seconds; sharing less gains nothing

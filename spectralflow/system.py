@@ -81,6 +81,7 @@ class System(ABC):
     greatest_error: float = math.inf  # these two are as in `Control`
     noise: float = 0.0
     saved_slack: float | None = None  # if the energy must be checked on the saved states instead
+    moving: NDArray[np.intp] | None = None  # if the dynamics take only these entries of the state
 
     @abstractmethod
     def read(self, t: float, y: Array) -> State:
@@ -93,6 +94,9 @@ class System(ABC):
     @abstractmethod
     def describe(self) -> dict[str, Any]:
         """This system's entries in `stats`."""
+
+    def hold(self, y: Array) -> None:  # noqa: B027
+        """Learn the entries that are not `moving`, before the dynamics need them."""
 
     def speed(self, y: Array, rate: Array) -> float:
         """How far from rest dy/dt = `rate` is."""

@@ -18,7 +18,6 @@ class Table(NamedTuple):
     """Φ, and one thread's flat work arrays."""
 
     matrix: FloatArray
-    places: FloatArray  # for each line of a row, where its weights start in the state
     weights: FloatArray  # a row for each feature
     pulled: FloatArray  # a row for each output
     sums: FloatArray
@@ -90,12 +89,15 @@ def sweep_table(
     loss: int,
     labels: FloatArray,
 ) -> float:
-    """The summed loss of the samples from `first` on, with their outputs and their gradient."""
+    """The summed loss of the samples from `first` on, with their outputs and their gradient.
+
+    That and w lie as [line of features, output, feature].
+    """
     size, lanes, count = table.matrix.shape[1], line_lanes(w), outputs.shape[1]
     width = table.weights.size // size
-    for line in range(table.places.size):
+    for line in range(size // lanes):
         for c in range(count):
-            place = table.places[line] + c * lanes
+            place = (line * count + c) * lanes
             if count == 1:
                 store(table.weights, line * lanes, load_lines(w, place, 1))
             else:
@@ -108,8 +110,8 @@ def sweep_table(
         summed = _one_output(table, first, loss, own, outputs)
     else:
         summed = _several_outputs(table, first, loss, own, outputs)
-    for line in range(table.places.size):
+    for line in range(size // lanes):
         for c in range(count):
             pulled = load_lines(table.pulled, c * size + line * lanes, 1)
-            store(gradient, table.places[line] + c * lanes, pulled)
+            store(gradient, (line * count + c) * lanes, pulled)
     return summed

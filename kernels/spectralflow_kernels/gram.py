@@ -6,11 +6,12 @@ above the diagonal are 0 and those on it are halved, so the half and its transpo
 """
 
 from .indirect import call_at
-from .jit import Array, FloatArray, inline, kernel
+from .jit import Array, inline, kernel
 from .simd import full_like, item, load, store, total
 
 LANES, STRIP = 8, 4
-_TILE_BYTES = 2**19  # of Φ at a time, to stay in the second cache
+_TILE, _BAND = 96, 4 * LANES  # samples and features at a time, which stay in the first cache
+BAND_FLOATS = _TILE * _BAND
 
 
 @inline
@@ -21,25 +22,30 @@ def strip_start(row: int) -> int:
 
 
 @kernel
-def add_samples(multiply: int, features: Array, half: Array, first: int, stop: int) -> None:
+def add_samples(
+    multiply: int, features: Array, band: Array, half: Array, first: int, stop: int
+) -> None:
     """Add the products of some rows of Φ, to the strips of the rows from `first` to `stop`."""
     size, flat = features.shape[1], features.reshape(features.size)
-    tile = 32 + _TILE_BYTES // (8 * size)
-    for start in range(0, len(features), tile):
-        count = min(tile, len(features) - start)
-        for row in range(first, stop, STRIP):
-            scalars, lines = (flat, start * size + row, 1, size), (flat, start * size, size, LANES)
-            out = (half, strip_start(row), LANES, STRIP * LANES)
-            call_at(multiply, (count, scalars, lines, out, STRIP, row // LANES + 1, True))
+    for start in range(0, features.size, _TILE * size):
+        count = min(_TILE, len(features) - start // size)
+        for column in range(0, stop, _BAND):
+            for i in range(count):
+                for k in range(0, min(_BAND, size - column), LANES):
+                    store(band, i * _BAND + k, load(flat, start + i * size + column + k, LANES))
+            for row in range(max(first, column), stop, STRIP):
+                scalars, lines = (flat, start + row, 1, size), (band, 0, _BAND, LANES)
+                out = (half, strip_start(row) + column * STRIP, LANES, STRIP * LANES)
+                width = min(_BAND, row + LANES - column) // LANES
+                call_at(multiply, (count, scalars, lines, out, STRIP, width, True))
 
 
 @kernel
-def trim(half: Array, diagonal: Array) -> None:
-    """Once all samples are in: clear what lies above the diagonal, and copy and halve that."""
-    for row in range(diagonal.size):
+def trim(half: Array, size: int) -> None:
+    """Once all samples are in: clear what lies above the diagonal, and halve that."""
+    for row in range(size):
         first, lane = row - row % STRIP, row % LANES
         line = strip_start(first) + (row // LANES * STRIP + row - first) * LANES
-        diagonal[row] = half[line + lane]
         half[line + lane] *= 0.5
         for above in range(lane + 1, LANES):
             half[line + above] = 0.0
@@ -47,19 +53,18 @@ def trim(half: Array, diagonal: Array) -> None:
 
 @kernel
 def sweep_gram(
-    half: Array, places: FloatArray, factors: tuple[float, float], work: Array, first: int,
-    stop: int, gradient: Array, w: Array,
+    half: Array, factors: tuple[float, float], work: Array, first: int, stop: int, gradient: Array,
+    w: Array,
 ) -> float:  # fmt: skip
-    """These rows' share of the summed loss and of its gradient, with `factors` for a and for that.
+    """These rows' share of the summed loss and of its gradient, with `factors` for w and for that.
 
-    `places` has the start in the state of each line of weights. `work` has three rows like Φ's,
-    which start at 0.
+    `work` has three rows like Φ's, which start at 0.
     """
-    weights, pulled = work[0], work[1]
+    weights, pulled, features = work[0], work[1], work.shape[1] - LANES
     zero = full_like(load(w, 0, LANES), 0.0)
-    for line in range(places.size):
-        store(weights, line * LANES, factors[0] * load(w, item(places, line), LANES))
-    weights[places.size * LANES] = 1.0
+    for k in range(0, features, LANES):
+        store(weights, k, factors[0] * load(w, k, LANES))
+    weights[features] = 1.0
     for k in range(0, pulled.size, LANES):
         store(pulled, k, zero)
 
@@ -78,9 +83,9 @@ def sweep_gram(
         work[2, row + 2], work[2, row + 3] = total(s2), total(s3)
 
     twice = zero
-    for line in range(places.size + 1):
-        product = load(pulled, line * LANES, LANES) + load(work[2], line * LANES, LANES)
-        twice += product * load(weights, line * LANES, LANES)
-        if line < places.size:
-            store(gradient, item(places, line), factors[1] * product)
+    for k in range(0, pulled.size, LANES):
+        product = load(pulled, k, LANES) + load(work[2], k, LANES)
+        twice += product * load(weights, k, LANES)
+        if k < features:
+            store(gradient, k, factors[1] * product)
     return float(0.5 * total(twice))

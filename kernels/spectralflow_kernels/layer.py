@@ -167,7 +167,10 @@ def forward_tile(
     """Leave the tile's activations, and the sums for its outputs, in `scratch`."""
     lanes, count = line_lanes(w), x.shape[0]
     constants, values = scratch.constants, scratch.values
-    keep_slopes, constant_step = plan.level >= INPUT_GRADIENT, 2 * BAND * lanes if plan.variance > 0 else 0
+    keep_slopes, constant_step = (
+        plan.level >= INPUT_GRADIENT,
+        2 * BAND * lanes if plan.variance > 0 else 0,
+    )
     for i in range(count if plan.variance > 0 else 1):
         square = 0.0 + plan.inner - plan.inputs
         for j in range(plan.inputs if plan.variance > 0 else 0):
@@ -211,7 +214,9 @@ def collect_tile(plan: Plan, scratch: Scratch, w: FloatArray, count: int) -> Non
 
 
 @inline
-def _pull_back_scalar(activation: Any, plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray) -> None:
+def _pull_back_scalar(
+    activation: Any, plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray
+) -> None:
     """Fill the deltas of one band, for one output."""
     lanes = line_lanes(w)
     for k in range(band.panels):
@@ -219,13 +224,18 @@ def _pull_back_scalar(activation: Any, plan: Plan, scratch: Scratch, count: int,
         a = full_like(a, 1.0) if plan.bare else a
         for i in range(count):
             place = (i * BAND + k) * lanes
-            value, kept = load_lines(scratch.values, band.values + place, 1), load_lines(scratch.slopes, band.values + place, 1)
+            value, kept = (
+                load_lines(scratch.values, band.values + place, 1),
+                load_lines(scratch.slopes, band.values + place, 1),
+            )
             slope = activation.kept_slope(value, kept)
             store(scratch.deltas, place, item(scratch.cotangents, i) * a * slope)
 
 
 @inline
-def _pull_back_vector(activation: Any, plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray) -> None:
+def _pull_back_vector(
+    activation: Any, plan: Plan, scratch: Scratch, count: int, band: _Band, w: FloatArray
+) -> None:
     lanes, deltas = line_lanes(w), scratch.deltas
     scalars = (scratch.cotangents, 0, plan.outputs, 1)
     a = (w, band.weights + plan.inner * lanes, lanes, plan.rows * lanes)
@@ -341,7 +351,7 @@ def sweep(
         if not plan.has_activations:
             forward_tile(activation, plan, scratch, w, x[start:stop])
         summed += backward_tile(
-            activation, plan, scratch, w, x[start:stop], loss, labels[start:stop], outputs[start:stop],
-            gradient, input_gradient[start:stop], add or start > 0,
+            activation, plan, scratch, w, x[start:stop], loss, labels[start:stop],
+            outputs[start:stop], gradient, input_gradient[start:stop], add or start > 0,
         )  # fmt: skip
     return summed

@@ -131,7 +131,7 @@ def block_sums(typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, widt
 def distance_block(
     typing: Any, depth: Any, scalars: Any, lines: Any, out: Any, rows: Any, add: Any
 ) -> Any:
-    """out[r] = Σₜ (scalars[r, t] − lines[t])² for r < rows ≤ ROWS, with operands like `multiply`'s."""
+    """out[r] = Σₜ (scalars[r, t] − lines[t])² for r < rows ≤ ROWS, as in `multiply`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         writer = _Writer(context, builder, signature, values)

@@ -65,13 +65,22 @@ def _forward(plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray) -> None
     for column in range(0, last + 1, plan.columns):
         depth = load_inputs(plan, x, column, scratch.inputs)
         if column < last:
-            scalars, lines = (scratch.inputs, 0, plan.columns, 1), (w, column * lanes, lanes, stride)
+            scalars, lines = (
+                (scratch.inputs, 0, plan.columns, 1),
+                (w, column * lanes, lanes, stride),
+            )
             out = (scratch.values, 0, lanes, plan.tile * lanes)
             call_at(scratch.multiply, (depth, scalars, lines, out, count, panels, column > 0))
 
     # The last columns' sums start from the earlier ones', the biases, or the empty subset's 0.
     if last > 0:
-        held, start, row, line, depth = scratch.values, 0, lanes, plan.tile * lanes, plan.inner - last
+        held, start, row, line, depth = (
+            scratch.values,
+            0,
+            lanes,
+            plan.tile * lanes,
+            plan.inner - last,
+        )
     elif plan.inner > plan.inputs:
         held, start, row, line, depth = w, plan.inputs * lanes, 0, stride, plan.inputs
     else:

@@ -15,10 +15,13 @@ from .leaping import Leaps
 from .network import Network
 from .objectives import Recorded, Walkers
 from .problem import Problem
+from .stored import StoredFeatures
 
 
 class Descent(PythonDynamics):
     """The state is the packed parameters, then a stepper's own `moments`, then any walkers.
+
+    With stored features, the steps see only the `moving` entries, since the rest may be far more.
 
     A run that need not descend has a `ceiling`. Its energy is 0 below that, and infinite once
     fixed samples confirm that it is above, since one batch may just hold an outlier.
@@ -37,12 +40,23 @@ class Descent(PythonDynamics):
     ) -> None:
         self._problem, self._stepping, self._network = problem, stepping, network
         self._packing, self._ceiling, self._step = network.packing, ceiling, 0
-        self._rates = self._packing.pack(problem.rates)
-        self._walkers_at = self._packing.size * (1 + self.moments)
+        draws = Draws(seed, BATCHES)
+        self._gradient = gradient = problem.objective.gradient(
+            self._prepare(), stepping.batch, draws
+        )
+        self._stored = gradient if isinstance(gradient, StoredFeatures) else None
+        self._recorded = gradient if isinstance(gradient, Recorded) else None
+        self._rates, self._sphere = self._packing.pack(problem.rates), problem.sphere
+        self.moving, self._held = None, self._rates[:0]
+        if self._stored:
+            entries, size = self._stored.entries, self._packing.size
+            self.moving = np.concatenate([entries + i * size for i in range(1 + self.moments)])
+            self._rates, self._sphere = self._rates[entries], False
+            self._recorded = Recorded(self._stored.recipe) if self._stored.recipe else None
+        self._size = self._rates.size
+        self._walkers_at = self._size * (1 + self.moments)
         self._noise = Draws(seed, NOISE)
         self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
-        draws = Draws(seed, BATCHES)
-        self._gradient = problem.objective.gradient(self._prepare(), stepping.batch, draws)
         self._leaps: Leaps | None = None
 
     def _prepare(self) -> Network:
@@ -61,14 +75,25 @@ class Descent(PythonDynamics):
         rest = [np.zeros_like(w)] * self.moments + walkers
         return np.concatenate([w, *rest]) if rest else w
 
-    def rounding(self, y: FloatArray) -> float:
-        """Any more than the usual error in the energy of a run that starts at y."""
-        gradient = self._gradient
-        return gradient.recipe.rounding(y) if isinstance(gradient, Recorded) else 0.0
+    def rounding(self, w: FloatArray) -> float:
+        """Any more than the usual error in the energy of a run that starts at w."""
+        return self._stored.rounding(w, self._problem.objective.scale) if self._stored else 0.0
+
+    def hold(self, y: FloatArray) -> None:
+        if self._stored and not self._held.size:
+            held = y[: self._packing.size].copy()
+            self._stored.fill(held)
+            self._held = held
+
+    def _whole(self, w: FloatArray) -> FloatArray:
+        if not self._stored:
+            return w
+        self._held[self._stored.entries] = w
+        return self._held
 
     def rate(self, y: FloatArray, out: FloatArray) -> float:
         problem, packing = self._problem, self._packing
-        w = y[: packing.size]
+        w = y[: self._size]
         if callable(self._gradient):
             risk, parts = self._gradient(w, self._step)
         else:
@@ -76,13 +101,13 @@ class Descent(PythonDynamics):
             out[self._walkers_at :] = 0
         parts = problem.model.complete_gradient(packing, w, parts)
         squares = descent.descend(w, parts, self._rates, problem.weight_decay, out, 0, w.size)
-        if problem.sphere:
+        if self._sphere:
             packing.remove_radial(w, out)
         self._adjust(y, out)
         if self._ceiling is None:
             return float(self._energy(risk, squares))
         if not self._allows(risk, self._step):
-            risk = problem.objective.quick_risk(self._network, w)
+            risk = problem.objective.quick_risk(self._network, self._whole(w))
         return 0.0 if self._allows(risk, self._step) else math.inf
 
     def _energy(self, risk: Any, squares: Any) -> Any:
@@ -91,8 +116,8 @@ class Descent(PythonDynamics):
     @property
     def can_leap(self) -> bool:
         problem = self._problem
-        is_plain = problem.model.is_gradient_flow and not (problem.sphere or problem.diffusion)
-        return is_plain and isinstance(self._gradient, Recorded)
+        is_plain = problem.model.is_gradient_flow and not (self._sphere or problem.diffusion)
+        return is_plain and self._recorded is not None
 
     def leap(self, work: FloatArray, tableau: Array, steps: int, count: int) -> Array:
         risks, squares = self._steps_in_place(work, tableau, steps, count)
@@ -109,8 +134,8 @@ class Descent(PythonDynamics):
     ) -> tuple[Array, Array]:
         """Leave no slope. Returns the risk, and Σw² if it decays, after each step but the last."""
         if self._leaps is None:
-            assert isinstance(self._gradient, Recorded)
-            self._leaps = Leaps(self._gradient, work, tableau, self._stepping.dt or 0.0)
+            assert self._recorded
+            self._leaps = Leaps(self._recorded, work, tableau, self._stepping.dt or 0.0)
             self._leaps.record_descent(self._rates, self._problem.weight_decay)
         return self._leaps.take(steps, count)
 
@@ -118,14 +143,14 @@ class Descent(PythonDynamics):
         self._step = int(steps)
         if not dt:
             return
-        w = y[: self._packing.size]
+        w = y[: self._size]
         if self._kicks is not None:
             kicks = self._noise.at(self._step).standard_normal(w.size, w.dtype)
             kicks *= self._kicks
-            if self._problem.sphere:
+            if self._sphere:
                 self._packing.remove_radial(w, kicks)
             w += math.sqrt(dt) * kicks
-        if self._problem.sphere and self._problem.trains_inner:
+        if self._sphere and self._problem.trains_inner:
             self._packing.normalise(w)
         if not callable(self._gradient):
             self._gradient.move(w, y[self._walkers_at :], self._step)

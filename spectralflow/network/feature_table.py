@@ -15,13 +15,14 @@ from spectralflow_kernels.simd import LINE_BYTES
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..checks import require_memory
 from ..losses import Loss
-from ..programs import SHORTEST_CALL, Script, joined
-from ..threads import schedule, spread, together
+from ..programs import SHORTEST_CALL, Program, Script, joined
+from ..threads import schedule, spread
 from .gram import Gram
 from .layer import Layer
-from .network import Network, TableGradient
+from .network import Network
 from .python_sweep import activate_tile
-from .recipe import Scripted
+from .recipe import Recipe
+from .stored import StoredFeatures
 from .tiling import Tiling
 
 # Not a share of the free memory, since a resumed run must take the same path to the last bit.
@@ -30,87 +31,73 @@ _SECONDS_PER_BYTE = 2e-11
 _CACHED_BYTES = 2**25  # a larger table comes from memory, several times slower
 
 
-class FeatureTable:
-    """The risk and gradient of a network that is linear in `outer`, and otherwise frozen.
-
-    The `outer` parameters lie in the last layer. The rest are read from the first state given.
-    """
-
+class FeatureTable(StoredFeatures):
     def __init__(
         self, network: Network, outer: Sequence[str], x: FloatArray, labels: FloatArray, loss: Loss
     ) -> None:
-        packing, layout, count = network.packing, network.packing.layouts[-1], network.outputs
+        super().__init__(network, outer, x)
         self._labels, self._loss = labels, loss
-        zeros = partial(aligned_zeros, dtype=packing.dtype)
-        shape = round_up(len(x), TILE_UNIT), len(outer), layout.panels * layout.lanes
-        floats = (math.prod(shape) + 20 * packing.size) * x.itemsize / 8  # the stages come next
+        packing, count, size = network.packing, network.outputs, self.features
+        zeros, rows = partial(aligned_zeros, dtype=x.dtype), round_up(len(x), TILE_UNIT)
+        floats = (rows * size + 20 * packing.size) * x.itemsize / 8  # the states come next
         require_memory("the table of features", floats, "Use fewer neurons, or give a batch.")
-        features = zeros(*shape)
-        self._fill = partial(
-            network.write_features, x=x, names=outer, out=features[: len(x), :, : layout.neurons]
-        )
-        self._is_filled = False
-
-        matrix = features.reshape(len(features), -1)
-        size, width = matrix.shape[1], round_up(count, layout.lanes) if count > 1 else 1
-        rounds = schedule(
-            len(x), _SECONDS_PER_BYTE * matrix.nbytes * width**0.5, TILE_UNIT, SHORTEST_CALL
-        )
+        self._matrix = matrix = zeros(rows, size)
+        width = round_up(count, packing.layouts[0].lanes) if count > 1 else 1
+        seconds = _SECONDS_PER_BYTE * matrix.nbytes * width**0.5
+        rounds = schedule(len(x), seconds, TILE_UNIT, SHORTEST_CALL)
         tables = [
             Table(
-                matrix, network.lines_of(outer), zeros(size * width),
-                zeros(size * count), zeros(TILE * width), zeros(TILE * (count + 1)),
-                1 / packing.neurons, 1 / len(x), multiply_address(packing.dtype),
+                matrix, zeros(size * width), zeros(size * count), zeros(TILE * width),
+                zeros(TILE * (count + 1)), 1 / packing.neurons, 1 / len(x),
+                multiply_address(x.dtype),
             )
             for _ in rounds[0]
         ]  # fmt: skip
-        self._outputs, self._gradients = zeros(len(x), count), zeros(len(tables), packing.size)
-        self._rounds = [
+        self._outputs, self._parts = zeros(len(x), count), zeros(len(tables), self.entries.size)
+        sweeps: Script = [
             [
                 partial(sweep_table, table, part.start, self._outputs[part], gradient, index > 0)
-                for table, part, gradient in zip(tables, parts, self._gradients, strict=False)
+                for table, part, gradient in zip(tables, parts, self._parts, strict=False)
             ]
             for index, parts in enumerate(rounds)
         ]
+        self._calls = partial(_calls, sweeps)
+        if loss.code != GIVEN:
+            self.recipe = Recipe(partial(_calls, sweeps, loss.code, labels), self._parts, len(x))
 
-    def _calls(self, w: FloatArray, loss: int, labels: FloatArray) -> Script:
-        if not self._is_filled:
-            self._fill(w)
-            self._is_filled = True
-        return [[partial(task, w, loss, labels) for task in tasks] for tasks in self._rounds]
+    def fill(self, w: FloatArray) -> None:
+        self._write(w, slice(None), self._matrix)
 
-    def _with_users_loss(self, w: FloatArray) -> tuple[float, FloatArray]:
-        for calls in self._calls(w, GIVEN, np.zeros_like(self._outputs)):  # for the outputs alone
-            together(*calls)
+    def __call__(self, entries: FloatArray, step: int) -> tuple[float, FloatArray]:
+        if self.recipe:
+            return self.recipe(entries)
+        Program(self._calls(GIVEN, np.zeros_like(self._outputs), entries)).run()  # for the outputs
         summed, cotangents = self._loss.apply(self._outputs, self._labels)
-        for calls in self._calls(w, GIVEN, np.ascontiguousarray(cotangents)):
-            together(*calls)
-        return summed / len(self._labels), self._gradients
-
-    def gradient(self) -> TableGradient:
-        code, labels = self._loss.code, self._labels
-        if code == GIVEN:
-            return self._with_users_loss
-        return Scripted(lambda w: joined(self._calls(w, code, labels)), self._gradients, len(labels))
+        Program(self._calls(GIVEN, np.ascontiguousarray(cotangents), entries)).run()
+        return summed / len(self._labels), self._parts
 
 
-def stored_gradient(
+def _calls(sweeps: Script, loss: int, labels: FloatArray, entries: FloatArray) -> Script:
+    return joined([[partial(sweep, entries, loss, labels) for sweep in row] for row in sweeps])
+
+
+def stored_features(
     network: Network,
     outer: Sequence[str],
     x: FloatArray,
     labels: FloatArray,
     loss: Loss,
     seconds_per_sample: float = math.inf,
-) -> TableGradient | None:
-    """The quickest gradient that computes the features once, unless computing them is as quick."""
+) -> StoredFeatures | None:
+    """The quickest way to keep the features, unless they are too many or as quick to compute."""
     if Gram.suits(network, outer, x, loss):
         return Gram(network, outer, x, labels)
-    row_bytes = LINE_BYTES * len(outer) * network.packing.layouts[-1].panels
+    row_bytes = LINE_BYTES * len(outer) * network.packing.layouts[0].panels
     size = round_up(len(x), TILE_UNIT) * row_bytes
-    is_slow = size > _CACHED_BYTES and 6 * _SECONDS_PER_BYTE * row_bytes > seconds_per_sample
+    is_slow = size > _CACHED_BYTES and 7 * _SECONDS_PER_BYTE * row_bytes > seconds_per_sample
     if size > LARGEST_BYTES or is_slow:
         return None
-    return FeatureTable(network, outer, x, labels, loss).gradient()
+    return FeatureTable(network, outer, x, labels, loss)
 
 
 def each_tile(
@@ -134,9 +121,8 @@ def each_tile(
 class FrozenLayer(Layer):
     """A layer in which only `a` is trained."""
 
-    def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
-        stored = stored_gradient(self, ["a"], x, labels, loss, self._tiling.seconds_per_sample)
-        return stored or super().gradient_on(x, labels, loss)
+    def stored(self, x: FloatArray, labels: FloatArray, loss: Loss) -> StoredFeatures | None:
+        return stored_features(self, ["a"], x, labels, loss, self._tiling.seconds_per_sample)
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray

@@ -21,7 +21,7 @@ from .layout import Layout
 from .network import Network
 from .packing import Packing
 from .python_sweep import InterpolatedSweep, PythonSweep
-from .recipe import Recipe, Scripted
+from .recipe import Recipe
 from .tangent import layer_tangent_kernel
 from .tiling import Tiling
 
@@ -161,7 +161,7 @@ class Layer(Network):
         def script(w: FloatArray) -> Script:
             return joined(self._sample_calls(plan, w, x, loss.code, labels, outputs, rounds))
 
-        return Scripted(script, self._gradients[: len(rounds[0])], len(x))
+        return Recipe(script, self._gradients[: len(rounds[0])], len(x))
 
     def _recipe_by_neurons(
         self, plan: Plan, x: FloatArray, loss: int, labels: FloatArray, shares: list[slice]
@@ -173,7 +173,7 @@ class Layer(Network):
 
         def sweeps(
             plan: Plan, w: FloatArray, tile: slice, outputs: Iterable[FloatArray]
-        ) -> list[Callable[[], float]]:
+        ) -> list[Callable[..., float]]:
             return [
                 partial(
                     self._sweep, plan, scratch, w[:used][share], x[tile], loss, labels[tile], own,
@@ -193,7 +193,7 @@ class Layer(Network):
                 calls += [sweeps(back, w, tile, (own[tile] for own in totals))]
             return calls
 
-        return Scripted(script, self._gradients[:1], len(x) * len(shares), shares)
+        return Recipe(script, self._gradients[:1], len(x) * len(shares), shares)
 
     def responses(
         self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: "Layer", at: FloatArray

@@ -59,17 +59,18 @@ class Leaps:
 
     def take(self, steps: int, count: int) -> tuple[Array, Array]:
         """The risks, and what the update's first calls gave, after each step but the last."""
-        gradient = self._gradient
-        gradient.load(steps)
+        gradient, load = self._gradient, self._gradient.load
+        if load:
+            load(steps)
         self._finish.run()
-        if gradient.has_batches:
-            results = np.concatenate([self._run_on(steps + step) for step in range(1, count)])
+        if load:
+            cycles = []
+            for step in range(steps + 1, steps + count):
+                load(step)
+                cycles.append(self._cycle.run())
+            results = np.concatenate(cycles)
         else:
             results = self._cycle.run(count - 1)
         calls = sum(map(len, self._first))
         risks = results[:, :calls].sum(axis=1) / gradient.recipe.divisor
         return risks, results[:, calls : calls + len(self.shares)].sum(axis=1)
-
-    def _run_on(self, step: int) -> Array:
-        self._gradient.load(step)
-        return self._cycle.run()

@@ -11,11 +11,9 @@ from ..arrays import FloatArray
 from ..losses import Loss
 from .packing import Packing
 from .recipe import Recipe
+from .stored import StoredFeatures
 
 _JACOBIAN_FLOATS = 2**24  # held at a time, for a tangent kernel
-
-# From the packed parameters to the mean loss on one table of samples, and the rows of its gradient.
-TableGradient = Callable[[FloatArray], tuple[float, FloatArray]]
 
 
 class Network(ABC):
@@ -96,9 +94,9 @@ class Network(ABC):
         """`gradient` on whatever these arrays hold at the time, if kernels alone can give it."""
         return None
 
-    def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
-        """`gradient` for a run in which the samples and the frozen parameters never change."""
-        return self.recipe(x, labels, loss) or (lambda w: self.gradient(w, x, labels, loss))
+    def stored(self, x: FloatArray, labels: FloatArray, loss: Loss) -> StoredFeatures | None:
+        """A quicker `gradient` for a run whose samples never change, if only features meet them."""
+        return None
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray
@@ -113,13 +111,6 @@ class Network(ABC):
             gradient = self.pullback(w, x[i : i + 1], first_output).sum(axis=0)
             for own, name in zip(row, names, strict=True):
                 own[:] = self.packing.read(gradient, name, share)[:, 0]
-
-    def lines_of(self, names: Sequence[str]) -> FloatArray:
-        """Where each panel's first row of these parameters of the last layer starts in w."""
-        layout = self.packing.layouts[-1]
-        firsts = [layout.places[name].start for name in names]
-        rows = np.add.outer(firsts, layout.rows * np.arange(layout.panels)).ravel()
-        return self.packing.spans[-1].start + layout.lanes * rows
 
     def features(self, w: FloatArray, x: FloatArray, names: Sequence[str]) -> FloatArray:
         """Φ as a matrix. Its longer axis is contiguous, which saves LAPACK a copy."""

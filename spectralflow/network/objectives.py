@@ -43,20 +43,14 @@ class Walkers(ABC):
 
 
 class Recorded:
-    """A `Gradient` from a recipe, whose arrays `samples` take any batches in turn."""
+    """A `Gradient` from a recipe. Any `load` puts a step's batch into the arrays that it reads."""
 
-    def __init__(
-        self, recipe: Recipe, samples: Batch, batch_at: Callable[[int], Batch] | None = None
-    ) -> None:
-        self.recipe, self._samples, self._batch_at = recipe, samples, batch_at
-        self.has_batches = batch_at is not None
-
-    def load(self, step: int) -> None:
-        if self._batch_at:
-            self._samples[0][:], self._samples[1][:] = self._batch_at(step)
+    def __init__(self, recipe: Recipe, load: Callable[[int], None] | None = None) -> None:
+        self.recipe, self.load = recipe, load
 
     def __call__(self, w: FloatArray, step: int) -> tuple[float, FloatArray]:
-        self.load(step)
+        if self.load:
+            self.load(step)
         return self.recipe(w)
 
 
@@ -131,15 +125,23 @@ class SampleObjective(Objective):
         if self._stream is not None:
             batch_at = self._fresh_batches(self._stream, batch or STREAM_BATCH, draws, dtype)
         elif batch is None or batch >= len(self.x):
-            on_all = network.gradient_on(*(table := self._table(dtype)), self.loss)
-            return Recorded(on_all, table) if isinstance(on_all, Recipe) else lambda w, _: on_all(w)
+            whole = *self._table(dtype), self.loss
+            if stored := network.stored(*whole):
+                return stored
+            recipe = network.recipe(*whole)
+            return Recorded(recipe) if recipe else lambda w, step: network.gradient(w, *whole)
         else:
             batch_at = _epoch_batches(self._table(dtype), batch, draws)
         batch_at = lru_cache(1)(batch_at)  # a step's stages share one batch
-        size = batch or STREAM_BATCH
-        samples = np.empty((size, self.inputs), dtype), np.empty((size, self.outputs), dtype)
-        if recipe := network.recipe(*samples, self.loss):
-            return Recorded(recipe, samples, batch_at)
+        x, labels = (
+            np.empty((batch or STREAM_BATCH, n), dtype) for n in (self.inputs, self.outputs)
+        )
+
+        def load(step: int) -> None:
+            x[:], labels[:] = batch_at(step)
+
+        if recipe := network.recipe(x, labels, self.loss):
+            return Recorded(recipe, load)
         return lambda w, step: network.gradient(w, *batch_at(step), self.loss)
 
     def _fresh_batches(

@@ -11,12 +11,13 @@ from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros
 from ..losses import Loss
 from ..programs import JOIN, Script
-from .feature_table import each_tile, stored_gradient
+from .feature_table import each_tile, stored_features
 from .layer import Layer
 from .layout import Layout
-from .network import Network, TableGradient
+from .network import Network
 from .packing import Packing
-from .recipe import Recipe, Scripted
+from .recipe import Recipe
+from .stored import StoredFeatures
 
 # For each parameter of the wide layer, the parameters that a neuron's two halves take it from.
 Halves = dict[str, tuple[str, str]]
@@ -71,7 +72,7 @@ class PairedLayer(Network):
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
         if not (wide := self._layer.recipe(x, labels, loss)):
             return None
-        # Two panels of halves make one of neurons. Unless the threads keep to their own, one copies.
+        # Two panels of halves make one of neurons. Threads that share out neurons copy their own.
         starts = [share.start for share in wide.shares or [slice(0, None)]]
         links = np.split(self._links, np.searchsorted(self._links[:, 1], starts[1:]))
         rows = self.packing.layouts[0].rows, 2 * self._layer.layout.rows
@@ -86,11 +87,10 @@ class PairedLayer(Network):
             ]
             return [[*widen], *wait, *wide.script(self._wide), *wait, [*narrow]]
 
-        return Scripted(script, self._gradient, wide.divisor, list(map(slice, edges, edges[1:])))
+        return Recipe(script, self._gradient, wide.divisor, list(map(slice, edges, edges[1:])))
 
-    def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
-        stored = self._is_linear and stored_gradient(self, self._outer, x, labels, loss)
-        return stored or super().gradient_on(x, labels, loss)
+    def stored(self, x: FloatArray, labels: FloatArray, loss: Loss) -> StoredFeatures | None:
+        return stored_features(self, self._outer, x, labels, loss) if self._is_linear else None
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray

@@ -17,7 +17,7 @@ from ..programs import SHORTEST_CALL, Script, joined
 from ..threads import LONGEST_TASK, THREADS, available, schedule, together
 from .packing import Packing
 from .python_sweep import PythonSweep
-from .recipe import Recipe, Scripted
+from .recipe import Recipe
 from .tiling import Tiling
 
 _TAPE_BYTES = 2**24
@@ -201,4 +201,4 @@ class Stack:
                 for index, parts in enumerate(rounds)
             ])  # fmt: skip
 
-        return Scripted(script, self._gradients[: len(tapes)], len(x))
+        return Recipe(script, self._gradients[: len(tapes)], len(x))

@@ -13,21 +13,21 @@ from ..threads import share
 from .descent import Descent
 from .leaping import Leaps
 from .network import Network
-from .objectives import Recorded, Walkers
+from .objectives import Walkers
+from .problem import Problem
 from .proximal import Proximal
 
 
 class Adam(Descent):
     moments, descends = 2, False
 
-    def _prepare(self) -> Network:
-        problem = self._problem
+    def __init__(self, problem: Problem, *arguments: Any) -> None:
         if problem.diffusion:
             raise ValueError('Adam has no Langevin form; use stepper="euler" with diffusion')
+        super().__init__(problem, *arguments)
         # Adam would normalise the rates away, so they scale its result instead.
         self._last_rates, self._rates = self._rates, np.sign(self._rates)
         self._counter = np.zeros(1, np.int64)
-        return self._network
 
     def _adjust(self, y: FloatArray, out: FloatArray) -> None:
         self._apply(y, out[None], 1.0, out)
@@ -41,25 +41,25 @@ class Adam(Descent):
         return y, parts, factor, self._last_rates, self._counter, self._stepping.dt, out
 
     def _apply(self, y: FloatArray, parts: FloatArray, sign: float, out: FloatArray) -> None:
-        self._counter[0], size = self._step, self._packing.size
+        self._counter[0], size = self._step, self._size
         share(descent.adam, *self._arguments(y, parts, sign, out), size=size, seconds=1e-9 * size)
 
     @property
     def can_leap(self) -> bool:
         problem = self._problem
-        return not (problem.sphere or problem.weight_decay or isinstance(self._gradient, Walkers))
+        return not (self._sphere or problem.weight_decay or isinstance(self._gradient, Walkers))
 
     def _steps_in_place(
         self, work: FloatArray, tableau: Array, steps: int, count: int
     ) -> tuple[Array, Array]:
-        """Even around Python, since three rows of slopes cost a large network as much as all else."""
+        """Even around Python, since three rows of slopes cost a large network a gradient."""
         model, gradient, dt = self._problem.model, self._gradient, self._stepping.dt or 0.0
-        y, w = work[0], work[0, : self._packing.size]
+        y, w = work[0], work[0, : self._size]
         finish = partial(combine_into, work, tableau, 0, dt, 0, 0, y.size)
-        if isinstance(gradient, Recorded) and model.is_gradient_flow:
+        if self._recorded and model.is_gradient_flow:
             if self._leaps is None:
-                self._leaps = leaps = Leaps(gradient, work, tableau, dt)
-                arguments = self._arguments(y, gradient.recipe.parts, -1.0, y[:0])
+                self._leaps = leaps = Leaps(self._recorded, work, tableau, dt)
+                arguments = self._arguments(y, self._recorded.recipe.parts, -1.0, y[:0])
                 tick = partial(descent.count_step, self._counter)
                 leaps.record([[finish]], leaps.each(descent.adam, *arguments), [[tick]])
             self._counter[0] = steps

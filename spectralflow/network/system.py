@@ -37,6 +37,7 @@ class NetworkSystem(System):
         self._ceiling = self._divergence_ceiling(network, w, kind.descends)
         self.dynamics = dynamics = kind(problem, network, stepping, method.seed, self._ceiling)
         self.start, self._rounding = dynamics.start(w), dynamics.rounding(w)
+        self.moving, self._descent = dynamics.moving, dynamics
         # Outer weights that start at 0 grow only to the labels' size, which may be below atol.
         outer = (float(np.abs(parameters[name]).max()) for name in problem.model.outer)
         size = math.sqrt(problem.objective.scale) + max(outer, default=1.0)
@@ -62,6 +63,9 @@ class NetworkSystem(System):
             return None
         usual = abs(problem.objective.quick_risk(network, w)) + problem.objective.scale
         return 10 * usual + 1e6 * problem.diffusion
+
+    def hold(self, y: FloatArray) -> None:
+        self._descent.hold(y)
 
     def has_strayed(self, y: FloatArray) -> bool:
         if self._ceiling is None:

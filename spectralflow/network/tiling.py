@@ -19,11 +19,7 @@ from .layout import Layout
 _CACHED_BYTES = 6 * 2**20  # of one thread's activations; beyond it, recomputing them is quicker
 _CHUNK_BYTES = 2**17  # of the weights that one call then works on
 _CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
-import os
-
-_FEW_SAMPLES = int(
-    os.environ.get("FEW", 768)
-)  # up to which moving all the weights between cores is a notable cost
+_FEW_SAMPLES = 512  # up to which moving all the weights between cores is a notable cost
 
 
 class Tiling:
@@ -84,7 +80,7 @@ class Tiling:
         return [*parts[:-1], slice(parts[-1].start, layout.size)]
 
     def of_share(self, share: slice, n: int) -> "Tiling":
-        """The kernel that uses tables gives no gradient until its last tile, so it gets just one."""
+        """With tables there is one tile, since each call ends with a pass over the gradient."""
         layout = replace(self._layout, neurons=(share.stop - share.start) // self._layout.rows)
         samples = round_up(n, GROUP * GROUPS) if self._by_tables else self.samples
         return Tiling(
