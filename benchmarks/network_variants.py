@@ -159,12 +159,21 @@ def _feature_race(model, features, d, m, n, steps, outputs=1) -> Row:
 
         return jax.lax.fori_loop(0, steps, step, outer)[model.outer[0]]
 
+    @jax.jit
+    def by_gram(matrices):
+        matrix = jnp.hstack([matrices[name] for name in outer])
+        gram, pull = matrix.T @ matrix * (DT / (m * n)), matrix.T @ y * (DT / n)
+        first = jnp.concatenate(list(outer.values()))
+        return jax.lax.fori_loop(0, steps, lambda _, a: a - gram @ a + pull, first)[:m]
+
     once, run = jax.jit(features), jax.jit(descend, static_argnums=1)
     jobs = {
         "ours": _ours(flow, sf.Particles(), steps, model.outer[0]),
         "JAX, with the matrix stored": lambda: np.asarray(run(once(start, x), False)),
         "JAX by hand, with the matrix stored": lambda: np.asarray(run(once(start, x), True)),
     }
+    if m < 4000:  # beyond, forming it takes longer than all the steps
+        jobs["JAX, with the Gram matrix"] = lambda: np.asarray(by_gram(once(start, x)))
     return best_row(f"{work}, fixed", race(jobs, rounds=3, agree_to=1e-10), steps, 2)
 
 
@@ -181,6 +190,8 @@ def fixed_features() -> Iterator[Row]:
         yield _feature_race(sf.FourierFeatures(), _fourier, *size)
         yield _feature_race(sf.ProductFeatures("relu", "tanh"), _product, *size)
     yield _feature_race(sf.RandomFeatures("relu"), _ridge, 10, 1000, 1000, 200, outputs=10)
+    yield _feature_race(sf.RandomFeatures("relu"), _ridge, 10, 500, 20_000, 1000)
+    yield _feature_race(sf.RandomFeatures("relu"), _ridge, 784, 1000, 2000, 1000)
 
 
 BENCHMARKS = [variants, trained_features, fixed_features]

@@ -52,15 +52,10 @@ def copy_to_halves(w: FloatArray, links: FloatArray, halves: FloatArray) -> None
 
 
 @kernel
-def add_from_halves(
-    parts: FloatArray, links: FloatArray, gradient: FloatArray, start: int, stop: int
-) -> None:
-    """Sum the rows of the halves' gradient, which is on the clock of twice as many neurons.
-
-    The links lead to the gradient's entries from `start` to `stop`.
-    """
-    for i in range(start, stop):
-        gradient[i] = 0.0
+def add_from_halves(parts: FloatArray, links: FloatArray, gradient: FloatArray) -> None:
+    """Sum the rows of the halves' gradient, which is on the clock of twice as many neurons."""
+    for i in range(links.shape[0]):
+        gradient[links[i, 0]] = 0.0
     for part in range(parts.shape[0]):
         for i in range(links.shape[0]):
             gradient[links[i, 0]] += 0.5 * item(parts, part * parts.shape[1] + links[i, 1])

@@ -92,7 +92,7 @@ def stored_features(
     """The quickest way to keep the features, unless they are too many or as quick to compute."""
     if Gram.suits(network, outer, x, loss):
         return Gram(network, outer, x, labels)
-    row_bytes = LINE_BYTES * len(outer) * network.packing.layouts[0].panels
+    row_bytes = LINE_BYTES * len(outer) * network.packing.layouts[-1].panels
     size = round_up(len(x), TILE_UNIT) * row_bytes
     is_slow = size > _CACHED_BYTES and 7 * _SECONDS_PER_BYTE * row_bytes > seconds_per_sample
     if size > LARGEST_BYTES or is_slow:

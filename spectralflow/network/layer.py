@@ -193,7 +193,7 @@ class Layer(Network):
                 calls += [sweeps(back, w, tile, (own[tile] for own in totals))]
             return calls
 
-        return Recipe(script, self._gradients[:1], len(x) * len(shares), shares)
+        return Recipe(script, self._gradients[:1], len(x) * len(shares), [shares])
 
     def responses(
         self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: "Layer", at: FloatArray

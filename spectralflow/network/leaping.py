@@ -26,12 +26,13 @@ class Leaps:
         rows, self._size = recipe.parts.shape
         step = round_up(max(_LEAST_SHARE, -(-self._size // rows)), BLOCK)
         even = [slice(start, start + step) for start in range(0, self._size, step)]
-        self.shares, self._wait = recipe.shares or even, [] if recipe.shares else JOIN
+        self._shares, self._wait = recipe.shares or [even], [] if recipe.shares else JOIN
         self._first = [*recipe.script(work[0, : self._size]), *self._wait]
 
     def each(self, kernel: Callable[..., Any], *arguments: Any) -> Script:
         """A call for each share, which follows the arguments as a start and a stop."""
-        return [[partial(kernel, *arguments, *own.indices(self._size)[:2]) for own in self.shares]]
+        ranges = ([own.indices(self._size)[:2] for own in row] for row in self._shares)
+        return [[partial(kernel, *arguments, *own) for own in row] for row in ranges]
 
     def record(self, finish: Script, update: Script, before: Script) -> None:
         """`finish` takes a step from the slope in `work`, and `update` one from the gradient.
@@ -73,4 +74,4 @@ class Leaps:
             results = self._cycle.run(count - 1)
         calls = sum(map(len, self._first))
         risks = results[:, :calls].sum(axis=1) / gradient.recipe.divisor
-        return risks, results[:, calls : calls + len(self.shares)].sum(axis=1)
+        return risks, results[:, calls : calls + sum(map(len, self._shares))].sum(axis=1)

@@ -54,7 +54,7 @@ class PairedLayer(Network):
         return self._wide
 
     def _narrow(self, parts: FloatArray) -> FloatArray:
-        add_from_halves(parts, self._links, self._gradient[0], 0, self.packing.size)
+        add_from_halves(parts, self._links, self._gradient[0])
         return self._gradient
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
@@ -72,22 +72,20 @@ class PairedLayer(Network):
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
         if not (wide := self._layer.recipe(x, labels, loss)):
             return None
-        # Two panels of halves make one of neurons. Threads that share out neurons copy their own.
-        starts = [share.start for share in wide.shares or [slice(0, None)]]
+        # Threads that share out the neurons copy their own. Two panels of halves make one of those.
+        starts = [share.start for share in wide.shares[0]] if wide.shares else [0]
         links = np.split(self._links, np.searchsorted(self._links[:, 1], starts[1:]))
-        rows = self.packing.layouts[0].rows, 2 * self._layer.layout.rows
-        edges = [start * rows[0] // rows[1] for start in starts] + [self.packing.size]
-        pieces, wait = list(zip(links, edges, edges[1:], strict=False)), [] if wide.shares else JOIN
+        shares, wait = [], [] if wide.shares else JOIN
+        for layout, span in zip(self.packing.layouts, self.packing.spans, strict=True):
+            edges = [span.start + i * layout.rows // (2 * self._layer.layout.rows) for i in starts]
+            shares.append(list(map(slice, edges, [*edges[1:], span.stop])))
 
         def script(w: FloatArray) -> Script:
             widen = [partial(copy_to_halves, w, own, self._wide) for own in links]
-            narrow = [
-                partial(add_from_halves, wide.parts, own, self._gradient[0], start, stop)
-                for own, start, stop in pieces
-            ]
+            narrow = [partial(add_from_halves, wide.parts, own, self._gradient[0]) for own in links]
             return [[*widen], *wait, *wide.script(self._wide), *wait, [*narrow]]
 
-        return Recipe(script, self._gradient, wide.divisor, list(map(slice, edges, edges[1:])))
+        return Recipe(script, self._gradient, wide.divisor, shares)
 
     def stored(self, x: FloatArray, labels: FloatArray, loss: Loss) -> StoredFeatures | None:
         return stored_features(self, self._outer, x, labels, loss) if self._is_linear else None

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from ..arrays import FloatArray
 from ..programs import Program, Script
 
+Shares = list[list[slice]]  # rows with a slice of the state for each thread
+
 
 class Recipe:
     """The calls `script(w)` fill the gradient's rows, `parts`, and return divisor·risk in all.
 
-    With `shares`, each thread reads only its own slice of w, and writes that slice of `parts`.
+    With `shares`, each thread reads only its own slices of w, and writes those of `parts`.
     """
 
     def __init__(
@@ -17,7 +19,7 @@ class Recipe:
         script: Callable[[FloatArray], Script],
         parts: FloatArray,
         divisor: int,
-        shares: list[slice] | None = None,
+        shares: Shares | None = None,
     ) -> None:
         self.script, self.parts, self.divisor, self.shares = script, parts, divisor, shares
         self._address = 0  # of the w that the program reads and keeps alive

@@ -16,20 +16,21 @@ if TYPE_CHECKING:
 class StoredFeatures(ABC):
     """The risk on fixed samples of a network that is linear in `outer`, and otherwise frozen.
 
-    It is a function of those `entries` of w alone, which lie as [name, panel, output, neuron].
+    Those lie in the last layer. It is a function of their `entries` in w alone, which are in the
+    order [name, panel, output, neuron].
     """
 
     recipe: Recipe | None = None  # for a compiled loss
 
     def __init__(self, network: "Network", outer: Sequence[str], x: FloatArray) -> None:
         self._network, self._outer, self._x = network, outer, x
-        (layout,) = network.packing.layouts
+        layout, span = network.packing.layouts[-1], network.packing.spans[-1]
         self.features = len(outer) * layout.panels * layout.lanes  # with the padding
         firsts = np.array([layout.places[name].start for name in outer])
         starts = layout.lanes * np.add.outer(firsts, layout.rows * np.arange(layout.panels))
         entries = np.add.outer(starts, np.arange(network.outputs * layout.lanes)).ravel()
         self.entries = np.zeros(padded_size(entries.size), np.intp)  # entry 0 is a frozen one
-        self.entries[: entries.size] = entries
+        self.entries[: entries.size] = span.start + entries
 
     def _write(self, w: FloatArray, part: slice, out: FloatArray) -> None:
         """The features of some samples, at the start of rows that are otherwise left alone."""
