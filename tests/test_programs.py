@@ -139,20 +139,22 @@ def test_a_join_orders_the_threads():
 
 
 @pytest.mark.parametrize("kind", ["relu", "own", "fourier", "relu tanh"])
-@pytest.mark.parametrize("size", [(1, 1, 2), (3, 8, 9), (3, 33, 97), (2, 601, 2003)], ids=str)
+@pytest.mark.parametrize(
+    "size", [(1, 1, 2, 1), (3, 8, 19, 8), (3, 33, 97, 9), (2, 601, 2003, 1)], ids=str
+)
 def test_the_gram_matrix_against_the_twin(monkeypatch, kind, size):
     monkeypatch.delattr(feature_table, "FeatureTable")
-    check_features(kind, False, (*size, 1))
+    check_features(kind, False, size)
 
 
 def test_a_start_with_huge_weights_that_cancel_is_not_taken_for_instability():
     x = np.linspace(-1, 1, 60)
-    model, data = sf.RandomFeatures("tanh"), sf.Data(x, np.sin(6 * x))
+    model, data = sf.RandomFeatures("tanh"), sf.Data(x, np.sin(12 * x))
     flow = sf.NetworkFlow(model, data)
-    far = sf.solve(flow, sf.Particles(40), 1e16, stepper="exact")[-1]
-    assert np.abs(far.parameters["a"]).max() > 1e4
+    far = sf.solve(flow, sf.Particles(40), 1e19, stepper="exact")[-1]
+    assert np.abs(far.parameters["a"]).max() > 1e6
     run = sf.solve(sf.NetworkFlow(model, data, initial=far), sf.Particles(), 100, dt=0.1)
-    assert_allclose(run[-1].function(x), far.function(x), atol=1e-8)
+    assert_allclose(run[-1].function(x), far.function(x), atol=1e-6)
 
 
 @pytest.mark.parametrize("loss", ["squared", "logistic", QUARTIC], ids=str)

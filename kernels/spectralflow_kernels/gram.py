@@ -1,6 +1,6 @@
 """The squared risk of f = Φa and its gradient, from half of the symmetric matrix ΦᵀΦ.
 
-Φ's last cache line holds minus the labels in its first lane, as a feature whose weight is 1. The
+Φ's last cache lines hold minus the labels, as features whose weight is 1 in their own output. The
 half is a run of strips, each with `STRIP` rows up to the diagonal, as [line, row, lane]. Entries
 above the diagonal are 0 and those on it are halved, so the half and its transpose add up to ΦᵀΦ.
 """
@@ -51,6 +51,23 @@ def trim(half: Array, size: int) -> None:
             half[line + above] = 0.0
 
 
+@inline
+def _sweep_strip(half: Array, row: int, work: Array) -> None:
+    """One output's product with a strip and with its transpose."""
+    place, weights, pulled = strip_start(row), work[0], work[1]
+    a0, a1 = item(weights, row), item(weights, row + 1)
+    a2, a3 = item(weights, row + 2), item(weights, row + 3)
+    s0 = s1 = s2 = s3 = full_like(load(weights, 0, LANES), 0.0)
+    for k in range(0, row + 1, LANES):
+        g0, g1 = load(half, place, LANES), load(half, place + LANES, LANES)
+        g2, g3 = load(half, place + 2 * LANES, LANES), load(half, place + 3 * LANES, LANES)
+        a, place = load(weights, k, LANES), place + STRIP * LANES
+        s0, s1, s2, s3 = s0 + a * g0, s1 + a * g1, s2 + a * g2, s3 + a * g3
+        store(pulled, k, load(pulled, k, LANES) + a0 * g0 + a1 * g1 + a2 * g2 + a3 * g3)
+    work[2, row], work[2, row + 1] = total(s0), total(s1)
+    work[2, row + 2], work[2, row + 3] = total(s2), total(s3)
+
+
 @kernel
 def sweep_gram(
     half: Array, factors: tuple[float, float], work: Array, first: int, stop: int, gradient: Array,
@@ -58,34 +75,25 @@ def sweep_gram(
 ) -> float:  # fmt: skip
     """These rows' share of the summed loss and of its gradient, with `factors` for w and for that.
 
-    `work` has three rows like Φ's, which start at 0.
+    Both lie as [line of features, output, feature]. `work` has three rows like Φ's for each
+    output, which start at 0.
     """
-    weights, pulled, features = work[0], work[1], work.shape[1] - LANES
-    zero = full_like(load(w, 0, LANES), 0.0)
-    for k in range(0, features, LANES):
-        store(weights, k, factors[0] * load(w, k, LANES))
-    weights[features] = 1.0
-    for k in range(0, pulled.size, LANES):
-        store(pulled, k, zero)
-
-    place = strip_start(first)
+    outputs, _, size = work.shape
+    features = (size - outputs) // LANES * LANES
+    zero = twice = full_like(load(w, 0, LANES), 0.0)
+    for c in range(outputs):
+        for k in range(0, features, LANES):
+            store(work[c, 0], k, factors[0] * load(w, k * outputs + c * LANES, LANES))
+        work[c, 0, features + c] = 1.0
+        for k in range(0, size, LANES):
+            store(work[c, 1], k, zero)
     for row in range(first, stop, STRIP):
-        a0, a1 = item(weights, row), item(weights, row + 1)
-        a2, a3 = item(weights, row + 2), item(weights, row + 3)
-        s0, s1, s2, s3 = zero, zero, zero, zero
-        for k in range(0, row + 1, LANES):
-            g0, g1 = load(half, place, LANES), load(half, place + LANES, LANES)
-            g2, g3 = load(half, place + 2 * LANES, LANES), load(half, place + 3 * LANES, LANES)
-            a, place = load(weights, k, LANES), place + STRIP * LANES
-            s0, s1, s2, s3 = s0 + a * g0, s1 + a * g1, s2 + a * g2, s3 + a * g3
-            store(pulled, k, load(pulled, k, LANES) + a0 * g0 + a1 * g1 + a2 * g2 + a3 * g3)
-        work[2, row], work[2, row + 1] = total(s0), total(s1)
-        work[2, row + 2], work[2, row + 3] = total(s2), total(s3)
-
-    twice = zero
-    for k in range(0, pulled.size, LANES):
-        product = load(pulled, k, LANES) + load(work[2], k, LANES)
-        twice += product * load(weights, k, LANES)
-        if k < features:
-            store(gradient, k, factors[1] * product)
+        for c in range(outputs):
+            _sweep_strip(half, row, work[c])
+    for c in range(outputs):
+        for k in range(0, size, LANES):
+            product = load(work[c, 1], k, LANES) + load(work[c, 2], k, LANES)
+            twice += product * load(work[c, 0], k, LANES)
+            if k < features:
+                store(gradient, k * outputs + c * LANES, factors[1] * product)
     return float(0.5 * total(twice))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from .indirect import address_of, call_at
 from .jit import FloatArray, inline, kernel, tuple_method
-from .layer import OUTPUTS, Plan, Scratch, copy_run, sweep
+from .layer import INPUT_GRADIENT, OUTER_GRADIENT, OUTPUTS, Plan, Scratch, copy_run, sweep
 from .losses import GIVEN, apply_loss
 from .simd import item
 
@@ -107,6 +107,8 @@ def run_layers(
         x, dx = tape.values[source:][: count * inputs], tape.cotangents[source:][: count * inputs]
         y, dy = tape.values[target:][: count * outputs], tape.cotangents[target:][: count * outputs]
         reaches = weight != 0 and index >= reaching
+        if level == INPUT_GRADIENT and index < reaching:
+            level = OUTER_GRADIENT
         plan = Plan(
             inputs, inner, outputs, rows, tile, columns, level if weight or visit else OUTPUTS,
             False, 0.0, 0.0 if weight else output_factor, weight * gradient_factor,

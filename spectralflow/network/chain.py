@@ -1,6 +1,6 @@
 """A network of layers in a row, whose gradient comes from the co-state equation."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from ..activations import Activation
 from ..arrays import FloatArray
 from ..losses import Loss
 from .layer import Layer
-from .network import Network
+from .network import HeldPullback, Network
 from .packing import Packing
 from .recipe import Recipe
 from .stack import Stack, Wiring
@@ -97,13 +97,15 @@ class Chain(Network):
             states = [stack.values(n, slot)[0] for slot in slots]
             yield part, states, [stack.cotangents(n, slot)[0] for slot in slots]
 
-    def held_pullback(
-        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
-    ) -> Callable[[FloatArray], FloatArray]:
-        stack, batches = self.stack, self.stack.batches(len(x))
-        if len(batches) == 1:
-            self.pullback(w, x, cotangents)
-            return lambda other: stack.backward(other, len(x), len(x))
+    def held_gradient(
+        self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> tuple[float, FloatArray, HeldPullback]:
+        if len(self.stack.batches(n := len(x))) > 1:
+            return super().held_gradient(w, x, labels, loss)
+        return *self.gradient(w, x, labels, loss), lambda other: self.stack.backward(other, n, n)
+
+    def _held_pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> HeldPullback:
+        stack = self.stack
 
         def in_batches(other: FloatArray) -> FloatArray:
             summed = np.zeros((1, self.packing.size), w.dtype)

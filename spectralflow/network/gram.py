@@ -18,7 +18,7 @@ from spectralflow_kernels.gram import (
 from spectralflow_kernels.losses import SQUARED
 from spectralflow_kernels.product import multiply_address
 
-from ..arrays import FloatArray, aligned_zeros
+from ..arrays import FloatArray, aligned_zeros, round_up
 from ..losses import Loss
 from ..programs import SHORTEST_CALL
 from ..threads import available, together
@@ -35,34 +35,36 @@ class Gram(StoredFeatures):
         self, network: Network, outer: Sequence[str], x: FloatArray, labels: FloatArray
     ) -> None:
         super().__init__(network, outer, x)
-        self._labels, size = labels, self.features + LANES
+        self._labels, outputs = labels, network.outputs
+        self._size = size = self.features + round_up(outputs, LANES)
         self._half = half = aligned_zeros(strip_start(size))
-        threads = max(1, min(available(), int(1e-11 * half.nbytes / SHORTEST_CALL)))
+        threads = max(1, min(available(), int(1e-11 * outputs * half.nbytes / SHORTEST_CALL)))
         edges = STRIP * np.round(size / STRIP * np.linspace(0, 1, threads + 1) ** 0.5).astype(int)
         self._ranges = list(pairwise(edges.tolist()))
         parts = aligned_zeros(threads, self.entries.size)
         factors = 1 / network.packing.neurons, 1 / len(x)
         sweeps = [
-            partial(sweep_gram, half, factors, aligned_zeros(3, size), *own, gradient)
+            partial(sweep_gram, half, factors, aligned_zeros(outputs, 3, size), *own, gradient)
             for own, gradient in zip(self._ranges, parts, strict=True)
         ]
         self.recipe: Recipe = Recipe(lambda w: [[partial(s, w) for s in sweeps]], parts, len(x))
 
     @staticmethod
     def suits(network: Network, outer: Sequence[str], x: FloatArray, loss: Loss) -> bool:
-        """Half of ΦᵀΦ is then no larger than Φ. In float32 it would round too much."""
-        is_small = len(outer) * network.packing.neurons <= min(2 * len(x), _MOST_FEATURES)
-        return is_small and loss.code == SQUARED and network.outputs == 1 and x.dtype == np.float64
+        """Where it takes less work than Φ itself. In float32 it would round too much."""
+        features, outputs = len(outer) * network.packing.neurons, network.outputs
+        most = min(_MOST_FEATURES, 2 * len(x) if outputs == 1 else len(x))
+        return outputs <= features <= most and loss.code == SQUARED and x.dtype == np.float64
 
     def fill(self, w: FloatArray) -> None:
-        n, size = len(self._x), self.features + LANES
+        n, size = len(self._x), self._size
         step = min(n, _CHUNK_FLOATS // size)
         chunk, add = aligned_zeros(step, size), partial(add_samples, multiply_address(w.dtype))
         bands = [aligned_zeros(BAND_FLOATS) for _ in self._ranges]
         for part in (slice(start, start + step) for start in range(0, n, step)):
             rows = chunk[: len(self._labels[part])]
             self._write(w, part, rows)
-            rows[:, self.features] = -self._labels[part, 0]
+            rows[:, self.features :][:, : self._network.outputs] = -self._labels[part]
             shares = zip(bands, self._ranges, strict=True)
             together(*[partial(add, rows, band, self._half, *own) for band, own in shares])
         trim(self._half, size)
@@ -72,7 +74,9 @@ class Gram(StoredFeatures):
 
     def rounding(self, w: FloatArray, scale: float) -> float:
         """The risk is a difference of large terms, which grow over as many as a billion steps."""
-        if not (weights := np.abs(w[self.entries[: self.features]])).any():
+        outputs = self._network.outputs
+        lines = w[self.entries[: self.features * outputs]].reshape(-1, outputs, LANES)
+        if not (weights := np.abs(lines).sum(axis=1).ravel()).any():
             return 1e-7 * scale
         some = slice(None, None, 1 + len(self._x) // 16)
         features = np.zeros((len(self._x[some]), self.features))

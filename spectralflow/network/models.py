@@ -100,7 +100,7 @@ def columns(parameters: Mapping[str, Any], name: str) -> int:
 
 def evaluate(network: Network, w: FloatArray, x: ArrayLike, inputs: int, name: str = "x") -> Any:
     """f at one point or many, with no axis for the outputs if there is only one."""
-    points, is_single = input_rows(name, x, inputs, w.dtype)
+    points, is_single = input_rows(name, x, inputs, w.dtype, may_borrow=True)
     outputs = drop_column_axis(network.forward(w, points))
     return outputs[0] if is_single else outputs
 

@@ -15,6 +15,9 @@ from .stored import StoredFeatures
 
 _JACOBIAN_FLOATS = 2**24  # held at a time, for a tangent kernel
 
+# The gradient at other parameters, with each layer's inputs and cotangents held.
+HeldPullback = Callable[[FloatArray], FloatArray]
+
 
 class Network(ABC):
     """A function f(x) of a packed state w. One thread at a time may use it.
@@ -39,10 +42,15 @@ class Network(ABC):
     ) -> tuple[FloatArray, FloatArray]:
         return self.forward(w, x), self.pullback(w, x, cotangents)
 
-    def held_pullback(
-        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
-    ) -> Callable[[FloatArray], FloatArray]:
-        """`pullback` at other parameters, with each layer's inputs and cotangents as at w."""
+    def held_gradient(
+        self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> tuple[float, FloatArray, HeldPullback]:
+        """`gradient`, and the pullback that holds what it found."""
+        summed, cotangents = loss.apply(self.forward(w, x), labels)
+        pull = self._held_pullback(w, x, np.ascontiguousarray(cotangents))
+        return summed / len(x), pull(w), pull
+
+    def _held_pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> HeldPullback:
         return lambda other: self.pullback(other, x, cotangents)
 
     @abstractmethod

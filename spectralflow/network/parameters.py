@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..arrays import FloatArray
-from ..checks import real_array
+from ..checks import all_finite, real_array
 from .layout import Parameters
 from .structure import Structure
 
@@ -61,10 +61,13 @@ def in_precision(name: str, array: FloatArray, dtype: np.dtype[Any]) -> FloatArr
 
 
 def input_rows(
-    name: str, x: ArrayLike, inputs: int, dtype: np.dtype[Any]
+    name: str, x: ArrayLike, inputs: int, dtype: np.dtype[Any], *, may_borrow: bool = False
 ) -> tuple[FloatArray, bool]:
     """Inputs with shape (n, d), and whether they were given as one point."""
-    array = real_array(name, x)
+    if may_borrow and type(x) is np.ndarray and x.dtype == dtype and x.flags.carray:
+        array = x if all_finite(x) else real_array(name, x)
+    else:
+        array = real_array(name, x)
     is_single = array.shape == ((inputs,) if inputs > 1 else ())
     if not (is_single or array.shape[1:] == (inputs,) or (inputs == 1 and array.ndim == 1)):
         raise ValueError(f"{name} must have shape (n, {inputs}), not {array.shape}")

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import FloatArray
 from ..errors import SolveError
+from ..losses import Loss
 from ..system import Stepping
 from .network import Network
 from .objectives import SampleObjective
@@ -40,19 +41,26 @@ class Proximal(Network):
         return self._network.responses(*arguments, **options)
 
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
-        pull, decay = self._network.held_pullback(w, x, cotangents), self._problem.weight_decay
+        return self._network.pullback(w, x, cotangents)
+
+    def gradient(
+        self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> tuple[float, FloatArray]:
+        risk, parts, pull = self._network.held_gradient(w, x, labels, loss)
+        decay = self._problem.weight_decay
         factors, move = -self._steps / (1 + decay * self._steps), np.zeros_like(w)
         rounding = 100 * np.finfo(w.dtype).eps * np.abs(w).max()
         may_chatter, damping, last = self._problem.model.has_kink is not False, 1.0, np.inf
         for _ in range(_MOST_SWEEPS):
-            correction = factors * (pull(w + move).sum(axis=0) + decay * w) - move
+            correction = factors * (parts.sum(axis=0) + decay * w) - move
             change = np.abs(correction).max()
             damping /= 2 if change > 0.9 * last else 1
             move += damping * correction
             size, last = np.abs(move).max(), change
             is_on_kinks = may_chatter and damping < 1 and damping * change < _CHATTER * size
             if is_on_kinks or not change > rounding + self._tolerance * size:
-                return np.asarray(self._inverse_steps * move - decay * w)[None]
+                return risk, (self._inverse_steps * move - decay * w)[None]
+            parts = pull(w + move)
         raise SolveError(
             "The proximal step did not settle, as dt times the Hamiltonian's curvature is near 1 "
             "or above. Give a smaller dt."
