@@ -16,7 +16,7 @@ from .threads import free_team, pack
 Script = list[list[Callable[..., Any]]]
 JOIN: Script = [[]]
 
-SHORTEST_CALL = 4e-6  # seconds; sharing less gains nothing
+SHORTEST_CALL = 3e-6  # seconds; sharing less gains nothing
 _STINT = 2e-3  # between chances for Ctrl-C, and to wake a helper that fell asleep
 _NO_HELPERS = np.zeros(0, np.int64)
 

@@ -10,8 +10,7 @@ from .jit import Array, inline, kernel
 from .simd import full_like, item, load, store, total
 
 LANES, STRIP = 8, 4
-_TILE, _BAND = 96, 4 * LANES  # samples and features at a time, which stay in the first cache
-BAND_FLOATS = _TILE * _BAND
+TILE, BAND = 512, 4 * LANES  # samples, enough to repay a pass over the half; and features
 
 
 @inline
@@ -23,21 +22,27 @@ def strip_start(row: int) -> int:
 
 @kernel
 def add_samples(
-    multiply: int, features: Array, band: Array, half: Array, first: int, stop: int
+    multiply: int, features: Array, blocks: Array, half: Array, first: int, stop: int
 ) -> None:
-    """Add the products of some rows of Φ, to the strips of the rows from `first` to `stop`."""
-    size, flat = features.shape[1], features.reshape(features.size)
-    for start in range(0, features.size, _TILE * size):
-        count = min(_TILE, len(features) - start // size)
-        for column in range(0, stop, _BAND):
-            for i in range(count):
-                for k in range(0, min(_BAND, size - column), LANES):
-                    store(band, i * _BAND + k, load(flat, start + i * size + column + k, LANES))
-            for row in range(max(first, column), stop, STRIP):
-                scalars, lines = (flat, start + row, 1, size), (band, 0, _BAND, LANES)
-                out = (half, strip_start(row) + column * STRIP, LANES, STRIP * LANES)
-                width = min(_BAND, row + LANES - column) // LANES
-                call_at(multiply, (count, scalars, lines, out, STRIP, width, True))
+    """Add the products of some rows of Φ, to the strips of the rows from `first` to `stop`.
+
+    `blocks` is room for a tile of them, as [band, sample, feature].
+    """
+    size = features.shape[1]
+    for start in range(0, len(features), TILE):
+        count = min(TILE, len(features) - start)
+        for i in range(count):
+            for k in range(0, stop, LANES):
+                place = k // BAND * BAND * TILE + i * BAND + k % BAND
+                store(blocks, place, load(features, (start + i) * size + k, LANES))
+        for band in range(first // BAND * BAND, stop, BAND):
+            for column in range(0, band + 1, BAND):
+                for row in range(max(first, band), min(stop, band + BAND), STRIP):
+                    scalars = (blocks, band * TILE + row - band, 1, BAND)
+                    lines = (blocks, column * TILE, BAND, LANES)
+                    out = (half, strip_start(row) + column * STRIP, LANES, STRIP * LANES)
+                    width = min(BAND, row + LANES - column) // LANES
+                    call_at(multiply, (count, scalars, lines, out, STRIP, width, True))
 
 
 @kernel

@@ -7,9 +7,10 @@ from itertools import pairwise
 import numpy as np
 
 from spectralflow_kernels.gram import (
-    BAND_FLOATS,
+    BAND,
     LANES,
     STRIP,
+    TILE,
     add_samples,
     strip_start,
     sweep_gram,
@@ -27,7 +28,7 @@ from .recipe import Recipe
 from .stored import StoredFeatures
 
 _MOST_FEATURES = 2048  # forming the matrix costs a pass over the samples for every 50 or so
-_CHUNK_FLOATS = 2**20  # of Φ at a time
+_CHUNK_FLOATS = 2**19  # of Φ at a time
 
 
 class Gram(StoredFeatures):
@@ -58,15 +59,15 @@ class Gram(StoredFeatures):
 
     def fill(self, w: FloatArray) -> None:
         n, size = len(self._x), self._size
-        step = min(n, _CHUNK_FLOATS // size)
+        step = min(n, round_up(_CHUNK_FLOATS // size, TILE))
         chunk, add = aligned_zeros(step, size), partial(add_samples, multiply_address(w.dtype))
-        bands = [aligned_zeros(BAND_FLOATS) for _ in self._ranges]
+        blocks = [aligned_zeros(TILE * round_up(size, BAND)) for _ in self._ranges]
         for part in (slice(start, start + step) for start in range(0, n, step)):
             rows = chunk[: len(self._labels[part])]
             self._write(w, part, rows)
             rows[:, self.features :][:, : self._network.outputs] = -self._labels[part]
-            shares = zip(bands, self._ranges, strict=True)
-            together(*[partial(add, rows, band, self._half, *own) for band, own in shares])
+            shares = zip(blocks, self._ranges, strict=True)
+            together(*[partial(add, rows, room, self._half, *own) for room, own in shares])
         trim(self._half, size)
 
     def __call__(self, entries: FloatArray, step: int) -> tuple[float, FloatArray]:
