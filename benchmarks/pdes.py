@@ -101,12 +101,12 @@ def _row(name: str, d: int, steps: int, m: int, n: int, count: int, dtype) -> Ro
 
     # Each side trains on its own random numbers, so they are compared on the evaluation paths.
     dw, spread = np.empty((steps, n, d)), (horizon / steps) ** 0.5
-    normals(new_key(np.random.default_rng(objective._EVALUATION_SEED)), 0, spread, dw, 0, n)
+    normals(new_key(np.random.default_rng(objective._EVALUATION_SEED)), 0, dw, 0, n)
     expected, t_end = warm.gradient["a"], count * RATE
     jobs = {"ours": lambda: sf.solve(flow, sf.Particles(), t_end, save_at=[t_end], **options)}
     for variant, all_at_once in ("JAX, scan", False), ("JAX, vmap", True):
         loss = _loss(name, pde, steps, dtype, all_at_once)
-        found = jax.jit(jax.grad(loss))(start, dw.astype(dtype))["a"]
+        found = jax.jit(jax.grad(loss))(start, (spread * dw).astype(dtype))["a"]
         np.testing.assert_allclose(found, expected, rtol=0, atol=1e-3 * abs(expected).max())
         run = _training(loss, dw.shape, spread, dtype, count)
         jobs[variant] = lambda run=run: jax.block_until_ready(run(start))

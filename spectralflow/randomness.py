@@ -2,10 +2,6 @@
 
 import numpy as np
 
-from spectralflow_kernels.normals import normals
-
-from .arrays import FloatArray
-
 START, BATCHES, NOISE, EVALUATION = range(4)
 
 _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # 2¹²⁸/φ, which spaces the steps' streams evenly
@@ -24,11 +20,5 @@ class Draws:
 
 
 def new_key(rng: np.random.Generator) -> int:
-    """For the kernels' `normals`."""
+    """For the kernels' random numbers."""
     return int(rng.bit_generator.random_raw()) >> 1
-
-
-def fill_normals(rng: np.random.Generator, out: FloatArray, spread: float = 1.0) -> FloatArray:
-    """`out` must be contiguous."""
-    normals(new_key(rng), 0, spread, out.reshape(1, 1, -1), 0, 1)
-    return out

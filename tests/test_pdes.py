@@ -47,14 +47,14 @@ def random_parameters(flow):
 def test_the_increments_are_independent_normals_however_they_are_cut():
     whole, pieces = np.empty((2, 3, 20_001, 5)), np.empty((3, 7, 5))
     for key, out in enumerate(whole):
-        normals(key * 2**60 + 7, 0, 2.0, out, 0, 20_001)
-    assert stats.kstest(whole.ravel() / 2, "norm").pvalue > 1e-3
+        normals(key * 2**60 + 7, 0, out, 0, 20_001)
+    assert stats.kstest(whole.ravel(), "norm").pvalue > 1e-3
     assert stats.kurtosis(whole.ravel()) == pytest.approx(0, abs=0.03)
     columns = whole.transpose(0, 1, 3, 2).reshape(30, -1)
     for values in columns, columns**2:
         assert np.abs(np.corrcoef(values) - np.eye(30)).max() < 0.035
     for first, last in (0, 4), (4, 7):
-        normals(7, 12, 2.0, pieces, first, last)
+        normals(7, 12, pieces, first, last)
     np.testing.assert_array_equal(pieces, whole[0, :, 12:19])
 
 
@@ -78,11 +78,11 @@ def test_the_risk_is_that_of_a_plain_recursion(sigma, as_matrices, drift, n):
     state = flow(problem).state(random_parameters(flow(problem)))
     rng, dt = np.random.default_rng(objective._EVALUATION_SEED), 0.5 / 4
     dw = np.empty((4, n, problem.outputs))
-    normals(new_key(rng), 0, dt**0.5, dw, 0, n)
+    normals(new_key(rng), 0, dw, 0, n)
     mu = drift if callable(drift) else lambda t, x: np.array(drift)
     x, earlier = sampler(rng, n), None
     y = state.function(x)
-    for t, kick in zip(dt * np.arange(4), dw, strict=True):
+    for t, kick in zip(dt * np.arange(4), dt**0.5 * dw, strict=True):
         h = source(t, x, y, z := state.z(t, x))
         y = y - dt * (h if earlier is None else (3 * h - earlier) / 2) + (z * kick).sum(axis=1)
         kicked, earlier = x + (as_matrices(t, x) @ kick[..., None])[..., 0], h

@@ -1,58 +1,118 @@
-"""Normal numbers from a counter, several times faster than NumPy's, and the same on any threads."""
+"""Random numbers from a counter, many times faster than NumPy's, and the same on any threads.
+
+They have single precision, which is far finer than the error of any mean over them.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
 
+from . import approximations as fits
 from .jit import FloatArray, inline, kernel
+from .runs import store_run
+from .simd import (
+    BLOCK,
+    Vector,
+    VectorType,
+    broadcast,
+    intrinsic,
+    join_pairs,
+    polynomial,
+    square_root,
+)
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_MIXERS = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
-_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_PAIRS_PER_STEP = 2**40
+_GOLDEN = 0x9E3779B97F4A7C15
+_MIXERS = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)
+_ROOT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
+_SINGLES = VectorType(types.float32, BLOCK)
+
+
+def _filled(like: Any, number: float) -> Any:
+    return like.type([number] * BLOCK if isinstance(like.type, ir.VectorType) else number)
+
+
+def _split_mix(builder: Any, key: Any, index: Any) -> Any:
+    """SplitMix64's number at this index, or at each of a vector of them."""
+    bits = builder.add(key, builder.mul(index, _filled(key, _GOLDEN)))
+    for shift, factor in _MIXERS:
+        bits = builder.xor(bits, builder.lshr(bits, _filled(key, shift)))
+        bits = builder.mul(bits, _filled(key, factor))
+    return bits
+
+
+@intrinsic
+def subkey(typing: Any, key: Any, index: Any) -> Any:
+    """The key of an independent stream, for each index."""
+    signature = types.int64(types.int64, types.int64)
+    return signature, lambda _, builder, __, values: _split_mix(builder, *values)
+
+
+@intrinsic
+def uniform_pairs(typing: Any, key: Any, index: Any) -> Any:
+    """Two vectors in (0, 1], from the halves of the `BLOCK` numbers from this index on."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = VectorType(types.int64, BLOCK)
+        keys, first = (broadcast(context, builder, value, types.int64, words) for value in values)
+        bits = _split_mix(builder, keys, builder.add(first, first.type(list(range(BLOCK)))))
+        halves = []
+        for half in builder.lshr(bits, _filled(bits, 32)), bits:
+            whole = builder.trunc(half, ir.VectorType(ir.IntType(32), BLOCK))
+            floats = builder.uitofp(whole, context.get_value_type(_SINGLES))
+            middle = builder.fadd(floats, _filled(floats, 0.5))
+            halves.append(builder.fmul(middle, _filled(floats, 2.0**-32)))
+        return context.make_tuple(builder, signature.return_type, halves)
+
+    return types.UniTuple(_SINGLES, 2)(types.int64, types.int64), lower
+
+
+@intrinsic
+def _octaves(typing: Any, x: Any) -> Any:
+    """(n, m) with x = 2ⁿ·m and m between √½ and √2."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.VectorType(ir.IntType(32), BLOCK))
+        floats, digits = values[0].type, _filled(bits, 23)
+        n = builder.ashr(builder.sub(bits, _filled(bits, _ROOT_HALF_BITS)), digits)
+        rest = builder.sub(bits, builder.shl(n, digits))
+        parts = builder.sitofp(n, floats), builder.bitcast(rest, floats)
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(_SINGLES, 2)(_SINGLES), lower
 
 
 @inline
-def _logarithm(x: float) -> float:
-    """To 1e-9, in arithmetic that the compiler can vectorise."""
-    bits = np.float64(x).view(np.int64)
-    exponent = (bits - _ROOT_HALF_BITS) >> 52
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
-    s = (mantissa - 1) / (mantissa + 1)
-    q = s * s
-    series = 2 + q * (2 / 3 + q * (2 / 5 + q * (2 / 7 + q * (2 / 9))))
-    return float(exponent * math.log(2) + s * series)
+def exponential(uniform: Vector) -> Vector:
+    """−log of one of the `uniform_pairs`."""
+    n, rest = _octaves(uniform)
+    s = (1.0 - rest) / (1.0 + rest)
+    return s * polynomial(s * s, (2.0, 2 / 3, 2 / 5, 2 / 7)) - n * math.log(2)
 
 
 @inline
-def _normal_pair(key: int, index: int) -> tuple[float, float]:
-    """Box and Muller's transform of the two halves of SplitMix64's number at this index."""
-    bits = np.uint64(key) + np.uint64(index) * _GOLDEN
-    bits = (bits ^ (bits >> np.uint64(30))) * _MIXERS[0]
-    bits = (bits ^ (bits >> np.uint64(27))) * _MIXERS[1]
-    bits ^= bits >> np.uint64(31)
-    radius = math.sqrt(-2 * _logarithm((np.int32(bits >> np.uint64(32)) + 0.5) * 2.0**-32 + 0.5))
-    quarter = (np.int32(bits) + 0.5) * (math.pi * 2.0**-33)  # of the angle
-    q = quarter * quarter
-    sine = quarter * (1 + q * (-1 / 6 + q * (1 / 120 + q * (-1 / 5040 + q * (1 / 362880)))))
-    cosine = 1 + q * (-1 / 2 + q * (1 / 24 + q * (-1 / 720 + q * (1 / 40320 - q * (1 / 3628800)))))
-    cosine, sine = cosine * cosine - sine * sine, 2 * sine * cosine
-    return radius * (cosine * cosine - sine * sine), 2 * radius * sine * cosine
+def fill_normals(key: int, index: int, out: FloatArray, start: int, stop: int) -> None:
+    """Between flat indices, by Box and Muller's transform of the pairs from this index on."""
+    for place in range(start, stop, 2 * BLOCK):
+        first, second = uniform_pairs(key, index + (place - start) // 2)
+        diameter = square_root(8.0 * exponential(first))
+        half = math.pi * second - math.pi / 2  # of the angle
+        cosine = polynomial(half * half, fits.COSINE_32)
+        sine = half * polynomial(half * half, fits.SINE_32)
+        pairs = join_pairs(diameter * (cosine * cosine - 0.5), diameter * sine * cosine)
+        store_run(out, place, stop - place, pairs)
 
 
 @kernel
-def normals(key: int, before: int, spread: float, out: FloatArray, first: int, last: int) -> None:
+def normals(key: int, before: int, out: FloatArray, first: int, last: int) -> None:
     """Numbers that depend on the key and their place alone, after `before` paths elsewhere.
 
     `out` is [step, path, entry], of which this fills the paths from `first` to `last`. `before` and
     `first` must be even.
     """
-    width = out.shape[2]
-    for step in range(out.shape[0]):
-        row = out[step].reshape(-1)[first * width : last * width]
-        index, pairs = step * _PAIRS_PER_STEP + (before + first) * width // 2, row.size // 2
-        for i in range(pairs):
-            one, other = _normal_pair(key, index + i)
-            row[2 * i], row[2 * i + 1] = spread * one, spread * other
-        if row.size % 2:
-            row[-1] = spread * _normal_pair(key, index + pairs)[0]
+    steps, paths, width = out.shape
+    for step in range(steps):
+        start, stop = (step * paths + first) * width, (step * paths + last) * width
+        fill_normals(subkey(key, step), (before + first) * width // 2, out, start, stop)

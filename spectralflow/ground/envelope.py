@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spectralflow_kernels.walkers import Mixture
+from spectralflow_kernels.walkers import Space
 
 from ..arrays import Array, FloatArray
 from ..storable import Storable
@@ -101,10 +101,11 @@ class Envelope(Storable):
         volumes = np.linalg.slogdet(math.sqrt(math.tau) * self.factors)[1]
         return np.asarray(np.log(self.weights) - volumes)
 
-    def mixture(self) -> Mixture:
-        """As the kernels take it, with work arrays of its own."""
-        fixed = self.weights, self._log_heights, self.means, self.factors, self._whiteners
-        return Mixture(*(np.array(part, order="C") for part in (*fixed, self.means, self.weights)))
+    def space(self, c: float) -> Space:
+        """As the kernels take it."""
+        mixture = self.weights, self._log_heights, self.means, self.factors, self._whiteners
+        metric, frame = c / self.spreads**2, [*self.spreads[:, None] * self.axes, self.centre]
+        return Space(*(np.array(part, order="C") for part in (*mixture, metric, frame)))
 
     def kinetic(self, c: float) -> float:
         """The Gaussians' mean kinetic energy."""

@@ -20,9 +20,10 @@ from ..losses import LOSSES
 from ..network.network import Network
 from ..network.objectives import Objective, Walkers
 from ..network.problem import Problem
-from ..randomness import EVALUATION, Draws
+from ..randomness import EVALUATION, Draws, new_key
 from ..storable import Storable
 from .envelope import Envelope, Gaussian
+from .exponent import Exponent, Moves, Survey
 from .state import WaveState
 from .wave import Wave, evaluation_draws
 from .wells import Landscape
@@ -126,8 +127,9 @@ class GroundState(Objective, Storable):
                 'as "tanh", or SmoothedParticles with a bias.'
             )
 
-    def _wave(self, network: Network) -> Wave:
-        return Wave(network, self._envelope, self._potential, self.c)
+    def _wave(self, network: Network, walkers: int = 0) -> Wave:
+        exponent = Exponent.of(network, self._envelope, self.c, walkers)
+        return Wave(exponent, self._envelope, self._potential)
 
     def risk(self, network: Network, w: FloatArray) -> float:
         return self._wave(network).estimate(w, self.evaluation_size).energy
@@ -135,20 +137,21 @@ class GroundState(Objective, Storable):
     def quick_risk(self, network: Network, w: FloatArray) -> float:
         """How far φ is from an eigenfunction, since the energy has no natural zero."""
         wave, z = self._wave(network), self.x.astype(w.dtype)
-        f = wave.move(w, z, Draws(0, EVALUATION).at(1), 4)
-        return _roughness(wave.cotangents(w, z)[1], f, self.scale)
+        wave.move(w, z, Draws(0, EVALUATION).at(1), 4)
+        return wave.cotangents(w, z, self.scale)[1]
 
     def first_variation(
         self, network: Network, w: FloatArray, probes: Network, at: FloatArray
     ) -> FloatArray:
         wave = self._wave(network)
         z = wave.sample(w, evaluation_draws(w), self.evaluation_size)
-        return network.responses(w, wave.images(z), wave.cotangents(w, z)[0], probes, at)
+        cotangents = wave.cotangents(w, z, self.scale)[0]
+        return network.responses(w, *wave.exponent.on_images(z, cotangents), probes, at)
 
     def gradient(self, network: Network, batch: int | None, draws: Draws) -> Walkers:
         count = whole_number("batch", batch or self.default_batch, at_least=2)
         require_memory(f"batch={count:,}", 16 * count * (self.inputs + 2), "Lower it.")
-        return _Ensemble(self._wave(network), (count, self.inputs), draws, self.scale)
+        return _Ensemble(self._wave(network, count), (count, self.inputs), draws, self.scale)
 
     def __repr__(self) -> str:
         return f"GroundState({self._potential!r}, {self.dim}, c={self.c:g})"
@@ -159,26 +162,26 @@ class _Ensemble(Walkers):
 
     def __init__(self, wave: Wave, shape: tuple[int, int], draws: Draws, scale: float) -> None:
         self._wave, self._shape, self._draws, self._scale = wave, shape, draws, scale
-        self._size = math.prod(shape)
+        self._size, self._key = math.prod(shape), new_key(draws.at(1))
+        self._cotangents = wave.exponent.new_cotangents(shape[0])
+        # A move finds all that the gradient after it needs, which is kept with its parameters.
+        self._moved: tuple[bytes, Survey] | None = None
 
     def start(self, w: FloatArray) -> FloatArray:
         z = self._wave.sample(w, self._draws.at(0), self._shape[0])
         return np.pad(z.ravel(), (0, padded_size(z.size) - z.size))
 
     def move(self, w: FloatArray, held: FloatArray, step: int) -> None:
-        self._wave.move(w, held[: self._size].reshape(self._shape), self._draws.at(step), 1)
+        z = held[: self._size].reshape(self._shape)
+        self._moved = w.tobytes(), self._wave.exponent.survey(w, z, Moves(self._key, step, 1))
 
     def gradient(self, w: FloatArray, held: FloatArray) -> tuple[float, FloatArray]:
-        z, network = held[: self._size].reshape(self._shape), self._wave.network
-        cotangents, spread = self._wave.cotangents(w, z)
-        f, parts = network.outputs_and_pullback(w, self._wave.images(z), cotangents)
-        return _roughness(spread, f, self._scale), parts
-
-
-def _roughness(spread: float, f: FloatArray, scale: float) -> float:
-    """The spread of the local energy, and that of f, whose cliffs may fall between the points."""
-    f = f - f[0]
-    return spread + scale * math.sqrt(np.vdot(f, f) / len(f))
+        z, wave = held[: self._size].reshape(self._shape), self._wave
+        moved, self._moved = self._moved, None
+        is_current = moved and moved[0] == w.tobytes()
+        survey = moved[1] if moved and is_current else wave.exponent.survey(w, z, Moves())
+        roughness = wave.write_cotangents(z, survey, self._scale, self._cotangents)
+        return roughness, wave.exponent.pullback(w, z, self._cotangents)
 
 
 def _per_axis(name: str, given: ArrayLike | None, dim: int) -> Array | None:

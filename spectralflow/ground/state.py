@@ -61,7 +61,7 @@ class WaveState(NetworkState):
         """φ(x), which is positive, with ∫φ² = 1 up to sampling error."""
         (z, is_single), (wave, w) = self._standard("x", x), self._wave()
         logs = (self._objective._envelope.log_density(z) - self._log_norm) / 2
-        values = np.exp(logs + wave.exponent(w, z))
+        values = np.exp(logs + wave.exponents(w, z))
         return values[0] if is_single else values
 
     def local_energy(self, x: ArrayLike) -> Any:

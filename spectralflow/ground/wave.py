@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spectralflow_kernels import walkers as kernels
+from spectralflow_kernels.walkers import centre_twice
 
 from ..arrays import Array, FloatArray
 from ..checks import UserFunction, drop_column_axis
-from ..network.network import Network
-from ..randomness import EVALUATION, Draws, fill_normals
-from .derivatives import Derivatives
+from ..hot_calls import hot_call
+from ..randomness import EVALUATION, Draws, new_key
 from .envelope import Envelope
+from .exponent import Exponent, Moves, Survey
 
 CHAINS = 2048  # independent ones, in an estimate
 _LONGEST_WAIT = 1024  # moves in which chains must forget where they were
@@ -34,40 +34,17 @@ def evaluation_draws(w: FloatArray) -> np.random.Generator:
 class Wave:
     """Points z are in the envelope's standard coordinates, which are the network's inputs."""
 
-    def __init__(
-        self, network: Network, envelope: Envelope, potential: UserFunction, c: float
-    ) -> None:
-        self.network, self._envelope, self._potential = network, envelope, potential
-        self._metric = c / envelope.spreads**2
-        self._to_points = envelope.spreads[:, None] * envelope.axes
-        self._derivatives = Derivatives.of(network, self._metric)
-        self._mixture = envelope.mixture()
-        self._symmetries = envelope.symmetries.astype(network.packing.dtype)
-        self._copies = len(self._symmetries)
+    def __init__(self, exponent: Exponent, envelope: Envelope, potential: UserFunction) -> None:
+        self.exponent, self._envelope, self._potential = exponent, envelope, potential
 
-    def images(self, z: FloatArray) -> FloatArray:
-        """The points under each symmetry in turn. f is the network's mean over them."""
-        return z if self._copies == 1 else (z @ self._symmetries).reshape(-1, z.shape[1])
-
-    def _mean(self, values: FloatArray) -> FloatArray:
-        return values.ravel() if self._copies == 1 else values.reshape(self._copies, -1).mean(0)
-
-    def exponent(self, w: FloatArray, z: FloatArray) -> FloatArray:
-        return self._mean(self._derivatives.values(w, self.images(z)))
+    def exponents(self, w: FloatArray, z: FloatArray) -> FloatArray:
+        return self.exponent.move(w, z, Moves())
 
     def move(
         self, w: FloatArray, z: FloatArray, rng: np.random.Generator, moves: int
     ) -> FloatArray:
         """Take Metropolis steps in place, and return f at the new places."""
-        count, choices = len(z), 3 if len(self._mixture.weights) > 1 else 1
-        proposed, f = np.empty_like(z), np.empty(2 * count, z.dtype)
-        f[:count] = self.exponent(w, z)
-        for _ in range(moves):
-            fill_normals(rng, proposed)
-            kernels.propose(self._mixture, z, proposed, rng.random((choices, count)))
-            f[count:] = self.exponent(w, proposed)
-            kernels.accept(z, proposed, f, rng.standard_exponential(count))
-        return f[:count]
+        return self.exponent.move(w, z, Moves(new_key(rng), 0, moves))
 
     def equilibrium(
         self, w: FloatArray, rng: np.random.Generator, count: int
@@ -97,23 +74,25 @@ class Wave:
 
     def local_energies(self, w: FloatArray, z: FloatArray) -> tuple[Array, Array]:
         """Hφ/φ, and a term whose mean is 0 if the points resolve |φ|²."""
-        x = z * self._to_points if z.shape[1] == 1 else np.dot(z, self._to_points)
-        x += self._envelope.centre
-        energies, balances = self._potential(drop_column_axis(x)), np.empty(len(z))
-        slopes, laplacians = self._derivatives.slopes_and_laplacians(w, self.images(z))
-        if self._copies > 1:
-            slopes = (slopes.reshape(-1, *z.shape) @ self._symmetries.swapaxes(1, 2)).mean(axis=0)
-        kernels.add_kinetic(
-            self._mixture, self._metric, z, slopes, self._mean(laplacians), energies, balances
-        )
-        return energies, balances
+        sums, x = self.exponent.survey(w, z, Moves())
+        return self._potential(drop_column_axis(x)) + sums[1], sums[2]
 
-    def cotangents(self, w: FloatArray, z: FloatArray) -> tuple[FloatArray, float]:
-        """The energy's derivative in the network at each image, and the local energy's spread."""
-        own = np.empty(len(z), w.dtype)
-        variance = kernels.centre_twice(self.local_energies(w, z)[0], own)
-        tiled = own if self._copies == 1 else np.tile(own, self._copies)
-        return tiled[:, None], math.sqrt(variance)
+    def write_cotangents(
+        self, z: FloatArray, survey: Survey, scale: float, out: FloatArray
+    ) -> float:
+        """The energy's derivative in f at each walker. Returns how rough φ is, as an energy."""
+        sums, x = survey
+        energies = hot_call(self._potential, len(z), drop_column_axis(x)) + sums[1]
+        roughness = centre_twice(energies, sums, scale, out)
+        if not roughness < math.inf:
+            self._potential(drop_column_axis(self._envelope.frame.points(z)))  # to name the fault
+        return roughness
+
+    def cotangents(self, w: FloatArray, z: FloatArray, scale: float) -> tuple[FloatArray, float]:
+        """`write_cotangents` outside a step."""
+        out, survey = np.empty(len(z), w.dtype), self.exponent.survey(w, z, Moves())
+        with np.errstate(all="ignore"):
+            return out, self.write_cotangents(z, survey, scale, out)
 
     def estimate(self, w: FloatArray, size: int) -> Estimate:
         """The error comes from the scatter of independent chains, so it includes their memory."""
@@ -135,7 +114,7 @@ class Wave:
         rng = evaluation_draws(w)
         own = self.sample(w, rng, size)
         plain = self._envelope.draw(rng, size).astype(w.dtype)
-        at_own, at_plain = (2 * self.exponent(w, z) for z in (own, plain))
+        at_own, at_plain = (2 * self.exponents(w, z) for z in (own, plain))
         log_norm = float(at_own.mean() + at_plain.mean()) / 2
         for _ in range(30):
             above = np.logaddexp.reduce(-np.logaddexp(0, log_norm - at_plain))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +11,12 @@ from numpy.typing import ArrayLike
 from spectralflow_kernels import paths
 from spectralflow_kernels.normals import normals
 
-from ..arrays import Array
+from ..arrays import Array, FloatArray
 from ..checks import UserFunction, drop_column_axis, real_array
 from ..data import rows
 from ..threads import share
 
 Coefficient = ArrayLike | Callable[..., Any]
-
-
-def over_paths(shape: tuple[int, ...], *calls: tuple[Any, ...]) -> None:
-    """Share out kernels of `paths`, each with its arguments, on arrays of about this shape."""
-    for kernel, *arguments in calls:
-        share(kernel, *arguments, size=shape[1], seconds=1e-9 * math.prod(shape), unit=2)
 
 
 def _stated(name: str, given: Coefficient) -> Array | UserFunction:
@@ -43,7 +37,7 @@ class Diffusion:
 
     def _drawn(self, rng: np.random.Generator, n: int) -> Array:
         if isinstance(self.start, np.ndarray):
-            return np.broadcast_to(self.start, (n, self.start.size))
+            return self.start.reshape(1, -1).repeat(n, axis=0)
         points = rows("the result of start", self.start.function(rng, n))
         if len(points) != n:
             raise ValueError(f"start(rng, n) must return n = {n} points, not {len(points)}")
@@ -93,16 +87,19 @@ class Diffusion:
                 raise ValueError(f"{name} must return shape {wanted} here, not {values.shape}")
         return np.asarray(values).reshape(-1, *(own or (1,)))
 
-    def walk(self, key: int, before: int, t: float, dt: float, x: Array, dw: Array) -> None:
-        """Fill `dw` and `x[1:]` from `x[0]`, for the paths of this key from number `before` on."""
-        draw = normals, key, before, math.sqrt(dt), dw
-        drift, sigma = self.drift, self.sigma
+    def walk(
+        self, key: int, before: int, t: float, dt: float, x: Array, draws: FloatArray
+    ) -> None:
+        """Fill `x[1:]` from `x[0]`, and `draws` with ΔW/√dt, for this key's paths from `before` on."""
+        drift, sigma, root = self.drift, self.sigma, math.sqrt(dt)
+        over_paths = partial(share, size=x.shape[1], seconds=5e-10 * draws.size, unit=2)
         if isinstance(drift, np.ndarray) and isinstance(sigma, np.ndarray) and sigma.ndim < 2:
-            ones = np.ones(self.dim)
-            over_paths(dw.shape, draw, (paths.accumulate, dt * drift * ones, sigma * ones, dw, x))
+            shift, scale = np.empty((2, self.dim))
+            shift[:], scale[:] = dt * drift, root * sigma
+            over_paths(paths.diffuse, key, before, shift, scale, draws, x)
             return
-        over_paths(dw.shape, draw)
-        for step, kicks in enumerate(dw):
+        over_paths(normals, key, before, draws)
+        for step, kicks in enumerate(np.multiply(draws, root, dtype=np.float64)):
             now, here = t + step * dt, x[step]
             sigma = self.at("sigma", now, here)
             if sigma.ndim == 2:

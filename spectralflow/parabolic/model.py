@@ -1,7 +1,7 @@
 """The representation of Deep BSDE: one mean-field layer for Z at each time, and one for u(0, ·)."""
 
 from collections.abc import Collection, Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -11,30 +11,11 @@ from ..checks import require_memory, whole_number
 from ..network.layer import Layer
 from ..network.layout import Parameters
 from ..network.models import Model, layer_shapes
-from ..network.network import Network
 from ..network.packing import Packing
-from ..network.stack import Stack, Wiring
 from ..network.structure import Part, Structure
+from .controls import Controls
 
 _INNER_SPREAD = 0.5
-
-
-class Controls(Network):
-    """Layers side by side. The tape has each step's input, each step's Z, and then u(0, ·)."""
-
-    def __init__(
-        self, activation: Activation, packing: Packing, outputs: int, frozen: Collection[str]
-    ) -> None:
-        self.packing, self.outputs = packing, outputs
-        self.steps = steps = len(packing.layouts) - 1
-        widths = [packing.structure.inputs] * steps + [outputs] * steps + [1]
-        wiring = Wiring(widths, [*range(steps), 0], range(steps, 2 * steps + 1))
-        self.stack = Stack(activation, packing, wiring, [1.0] * (steps + 1), frozen)
-
-    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise TypeError("DeepBSDE needs the objective sf.ParabolicPDE")
-
-    forward = pullback = responses = _refuse
 
 
 class DeepBSDE(Model):

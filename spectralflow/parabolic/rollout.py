@@ -1,131 +1,171 @@
 """The terminal loss of Deep BSDE on a batch of paths, and its adjoint."""
 
 import math
-from functools import cache
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from spectralflow_kernels import paths
+from spectralflow_kernels.controls import Batch
 from spectralflow_kernels.normals import normals
 
-from ..arrays import Array, FloatArray
+from ..arrays import Array, FloatArray, aligned_zeros, round_up
 from ..checks import drop_column_axis, require_memory
 from ..errors import SolveError
+from ..hot_calls import hot_call
 from ..network.network import Network
 from ..randomness import new_key
-from .diffusion import over_paths
-from .model import Controls
-from .source import Arguments, first_fault
+from .controls import Controls
+from .source import Along, Arguments, first_fault
 
 if TYPE_CHECKING:
     from .objective import ParabolicPDE
 
+_STEP_BYTES = 640 * 2**10  # of a batch: few enough for the caches, and enough to repay calls of h
+_MOST_BYTES = 2**27
+
+
+class _Room(NamedTuple):
+    """The arrays for one number of paths."""
+
+    batch: Batch
+    y: Array
+    h: Array
+    pulls: Array
+    at: Along  # the arguments of h
+    nudged_u: Along
+    nudged_z: Along
+
 
 class Rollout:
-    """Takes n paths through the layers, a tape's worth at a time."""
+    """Takes n paths through the layers, in batches that stay in cache between the two passes."""
 
     def __init__(self, pde: "ParabolicPDE", network: Network, n: int) -> None:
         if not isinstance(network, Controls):
             raise TypeError("ParabolicPDE needs the model sf.DeepBSDE")
         require_memory(f"{n:,} paths", 3 * n * pde.inputs, "Lower batch or evaluation_size.")
-        self._pde, self._stack, self._n, self._steps = pde, network.stack, n, network.steps
-        self._dt = pde.horizon / network.steps
-        self._times = np.arange(network.steps, dtype=np.float64) * self._dt
-        self._frames = pde._units.frames(network.steps)
-        self._sizes, self._z_units = pde._units.sizes(network.steps), pde._z_units(network.steps)
-        self._parts = network.stack.batches(n)
-        size = (network.steps + 1) * self._parts[0].stop
-        self._room = [np.empty(size * width) for width in (pde.inputs, pde.outputs, pde.outputs)]
-        self._arrays = cache(self._views)
-        steps, stack = network.steps, network.stack
-        self._inputs, self._outputs = (stack.values(stack.rows, i, steps) for i in (0, steps))
-        self._cotangents = stack.cotangents(stack.rows, steps, steps)
-        self._first_values = stack.values(stack.rows, 2 * steps).reshape(-1)
-        self._first_cotangents = stack.cotangents(stack.rows, 2 * steps).reshape(-1)
+        self._pde, self._controls, self._n, steps = pde, network, n, network.steps
+        self._dt, self._sizes = pde.horizon / steps, pde._units.sizes(steps)
+        self._layers = network.layers(pde._units.frames(steps), pde._z_units(steps))
+        d, k = pde.inputs, pde.outputs
+        each = 8 * d + 20 * k + 2 * network.width * network.packing.dtype.itemsize + 64
+        # A batch should also repay reading the weights.
+        most = max(min(_STEP_BYTES, _MOST_BYTES // steps) // each, min(d + k, 96))
+        size = min(n, round_up(math.ceil(n / math.ceil(n / most)), 2))
+        floats = 2 * size * (steps + 1) * each / 8
+        require_memory(f"{network.packing.neurons:,} neurons on these paths", floats, "Use fewer.")
+        self._starts = range(0, n, size)
+        self._rooms = {count: self._room(count) for count in {size, n - self._starts[-1]}}
 
-    def _views(self, n: int) -> list[Array]:
-        """X, ΔW and Z for n paths."""
-        steps, d, k = self._steps, self._pde.inputs, self._pde.outputs
-        shapes = (steps + 1, n, d), (steps, n, k), (steps, n, k)
-        pairs = zip(self._room, shapes, strict=True)
-        return [room[: math.prod(shape)].reshape(shape) for room, shape in pairs]
+    def _room(self, n: int) -> _Room:
+        pde, steps, dtype = self._pde, self._controls.steps, self._controls.packing.dtype
+        x, (z, nudged) = aligned_zeros(steps + 1, n, pde.inputs), np.zeros((2, steps, n, pde.outputs))
+        y, gains, h, u = (np.zeros((steps + extra, n)) for extra in (1, 1, 0, 0))
+        hidden = aligned_zeros(2, steps + 1, n, self._controls.width, dtype=dtype)
+        batch = Batch(x, np.empty(z.shape, np.float32), z, nudged, np.empty_like(z[:1]), gains, *hidden)
+        at = Arguments(np.arange(steps) * self._dt, x[:-1], y[:-1], z)
+        others = Along(at._replace(u=u)), Along(at._replace(z=nudged))
+        return _Room(batch, y, h, np.zeros((2, steps + 1, n)), Along(at), *others)
 
-    def _advance(
-        self, w: FloatArray, starts: Array, key: int, before: int
-    ) -> tuple[Arguments, Array, Array]:
-        """The arguments of h, its values, and the misses Y_T − g(X_T)."""
-        pde, stack, steps, n = self._pde, self._stack, self._steps, len(starts)
-        x, dw, z = self._arrays(n)
-        x[0] = starts
-        pde._diffusion.walk(key, before, 0.0, self._dt, x, dw)
-        over_paths(x.shape, (paths.standardise, x, *self._frames, self._inputs))
-        stack.forward(w, n)
-        y, gains = np.empty((steps + 1, n)), np.empty((steps, n))
-        over_paths(dw.shape, (paths.read_controls, self._outputs, self._z_units, dw, z, gains))
-        y[0] = self._first_values[:n]
-        y[0] = pde._units.level + self._sizes[0] * y[0]
-        at = Arguments(self._times, x[:-1], y[:-1], z)
+    def _batches(self, rng: np.random.Generator) -> Iterator[tuple[int, _Room]]:
+        """Each with its paths drawn, and the number of the first."""
+        diffusion = self._pde._diffusion
+        key, starts = new_key(rng), diffusion.starts(rng, self._n)
+        for before in self._starts:
+            own = starts[before : before + self._starts.step]
+            room = self._rooms[len(own)]
+            room.batch.x[0] = own
+            diffusion.walk(key, before, 0.0, self._dt, room.batch.x, room.batch.normals)
+            yield before, room
+
+    def _advance(self, w: FloatArray, room: _Room, nudge: float) -> tuple[Array, float]:
+        """The misses Y_T − g(X_T), and the sum of their squares."""
+        pde, (batch, y, h, *_) = self._pde, room
+        given = batch if nudge else batch._replace(nudged=batch.nudged[:0])
+        self._controls.advance(self._layers, given, w, nudge)
+        y[0] = pde._units.level + self._sizes[0] * batch.gains[-1]
         if pde._source:
-            h = pde._source.advance(at, y, gains, self._dt)
+            pde._source.advance(room.at, y, h, batch.gains, self._dt)
         else:
-            paths.advance_values(y, h := np.zeros_like(gains), gains, self._dt, 0, steps)
-        return at, h, y[-1] - pde._terminal(drop_column_axis(x[-1]))
+            paths.advance_value(y, h, batch.gains, self._dt, 0, h.reshape(-1))
+        ends = drop_column_axis(batch.x[-1])
+        misses = y[-1] - hot_call(pde._terminal, len(ends), ends.copy())
+        if not (summed := float(np.dot(misses, misses))) < math.inf:
+            pde._terminal(ends)  # to name any fault of its own
+        return misses, summed
 
-    def _write_cotangents(
-        self, at: Arguments, h: Array, misses: Array, signs: Array | None
-    ) -> None:
-        """With random signs v for each path, ∂h/∂z is replaced by (v·∂h/∂z)·v, its equal on
+    def _pull(self, room: _Room, misses: Array) -> None:
+        """Fill in the loss's derivatives in the gains, in the last layer's output, and in h."""
+        source, slopes = self._pde._source, room.h
+        if source and "u" in source.uses:
+            u = room.nudged_u.at.u
+            paths.nudge_values(room.y, self._sizes, source.function.rounding, u)
+            slopes = source.values(room.nudged_u) - room.h
+            slopes /= u - room.at.at.u
+        elif source:
+            slopes = np.zeros_like(slopes)
+        paths.retreat_values(misses, slopes, self._dt, room.pulls)
+        room.pulls[0, -1] *= self._sizes[0]
+
+    def _with_slopes_in_z(self, room: _Room, nudge: float, exact: bool) -> Batch:
+        """The batch with directions, which times the pulls on h are the loss's derivatives in Z.
+
+        With random signs v for each path, ∂h/∂z is replaced by (v·∂h/∂z)·v, its equal on
         average. That takes one call of h instead of k.
         """
-        pde, steps, n = self._pde, self._steps, len(misses)
-        source, dw = pde._source, self._arrays(n)[1]
-        p, q = np.empty((steps + 1, n)), np.empty((steps, n))
-        p[-1] = 2 * misses
-        slopes = source.slopes_in_u(at, h, self._sizes[:-1, None]) if source else h
-        paths.retreat_values(p, q, slopes, self._dt)
-        self._first_cotangents[:n] = p[0] * self._sizes[0]
-        p[1:] *= self._z_units[:, None]
-        q *= self._z_units[:, None]
-        unit = self._z_units / math.sqrt(pde.outputs)
-        if not source or "z" not in source.uses:
-            q[:], directions = 0.0, dw
-        elif signs is None:
-            axes = (np.tile(axis, (1, n, 1)) for axis in np.eye(pde.outputs))
-            each = [source.slopes_in_z(at, h, unit, axis) for axis in axes]
-            directions = np.stack(each, axis=2)
-        else:
-            directions = np.copysign(1.0, signs)
-            q *= source.slopes_in_z(at, h, unit, directions)
-        over_paths(dw.shape, (paths.write_cotangents, p, dw, q, directions, self._cotangents))
+        source, batch = self._pde._source, room.batch
+        if not (source and nudge):
+            return batch._replace(directions=batch.directions[:0])
+        sizes = nudge * self._layers.units[:, None]
+        if not exact:
+            room.pulls[1, :-1] *= (source.values(room.nudged_z) - room.h) / sizes
+            return batch
+        slopes = np.empty_like(batch.z)
+        for axis in range(batch.z.shape[2]):
+            batch.nudged[:] = batch.z
+            batch.nudged[..., axis] += sizes
+            slopes[..., axis] = (source.values(room.nudged_z) - room.h) / sizes
+        return batch._replace(directions=slopes)
 
     def loss(self, w: FloatArray, rng: np.random.Generator) -> float:
         """E(Y_T − g(X_T))², which is infinite where Y is lost."""
-        key, starts, summed = new_key(rng), self._pde._diffusion.starts(rng, self._n), 0.0
         with np.errstate(all="ignore"):
-            for part in self._parts:
-                summed += np.square(self._advance(w, starts[part], key, part.start)[2]).sum()
-        return float(summed) / self._n if summed < math.inf else math.inf
+            summed = sum(self._advance(w, room, 0.0)[1] for _, room in self._batches(rng))
+        return summed / self._n if summed < math.inf else math.inf
 
     def gradient(
         self, w: FloatArray, rng: np.random.Generator, *, exact: bool = False
     ) -> tuple[float, FloatArray]:
         """The loss on the same paths, and its gradient: `exact`, or else without bias."""
-        pde, summed, signs = self._pde, 0.0, None
-        key, starts, sign_key = new_key(rng), pde._diffusion.starts(rng, self._n), new_key(rng)
+        source, summed, sign_key = self._pde._source, 0.0, None
         with np.errstate(all="ignore"):
-            for part in self._parts:
-                at, h, misses = self._advance(w, starts[part], key, part.start)
-                summed += np.square(misses).sum()
-                if not summed < math.inf and (fault := first_fault(at, h)):
-                    raise SolveError(
-                        f"source {fault}. Define it there too; or if that is far from the "
-                        "solution, the run diverged, so give a smaller dt or more steps."
-                    )
-                n = len(misses)
-                if pde._source and "z" in pde._source.uses and not exact:
-                    signs = np.empty((1, n, pde.outputs))
-                    normals(sign_key, part.start, 1.0, signs, 0, n)
-                self._write_cotangents(at, h, misses, signs)
-                rows = self._stack.backward(w, n, self._n, add=part.start > 0)
-        return float(summed) / self._n, rows
+            for before, room in self._batches(rng):
+                sign_key = new_key(rng) if sign_key is None else sign_key
+                while True:
+                    uses = source and source.uses
+                    nudge = self._draw_signs(room.batch.directions, sign_key, before)
+                    misses, squares = self._advance(w, room, nudge)
+                    if not squares < math.inf and (fault := first_fault(room.at.at, room.h)):
+                        raise SolveError(
+                            f"source {fault}. Define it there too; or if that is far from the "
+                            "solution, the run diverged, so give a smaller dt or more steps."
+                        )
+                    self._pull(room, misses)
+                    batch = self._with_slopes_in_z(room, nudge, exact)
+                    if uses == (source and source.uses):  # or else h needed more after all
+                        break
+                summed += squares
+                rows = self._controls.retreat(
+                    self._layers, batch, w, room.pulls, 1 / self._n, before > 0
+                )
+        return summed / self._n, rows
+
+    def _draw_signs(self, out: Array, key: int, before: int) -> float:
+        """If h needs z. Returns the step of a difference along them, in the units of Z, or 0."""
+        source = self._pde._source
+        if not (source and "z" in source.uses):
+            return 0.0
+        normals(key, before, out, 0, out.shape[1])
+        np.copysign(1.0, out, out=out)
+        return math.sqrt(source.function.rounding / out.shape[2])

@@ -4,17 +4,16 @@ Calls into Python are what a small step costs. So an h that ignores t sees all t
 it can, and is not differentiated in an argument that it ignores.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from spectralflow_kernels.paths import advance_values, nudge
+from spectralflow_kernels.paths import advance_value
 
 from ..arrays import Array
 from ..checks import UserFunction
-from .diffusion import over_paths
+from ..hot_calls import hot_call
 
 
 class Arguments(NamedTuple):
@@ -35,6 +34,23 @@ class _Withheld:
     __array__ = __bool__ = __eq__ = __ne__ = __hash__ = __format__ = _refuse
 
 
+class Along:
+    """Arguments whose arrays are filled again and again, so that h's views of them are made once."""
+
+    def __init__(self, at: Arguments) -> None:
+        self.at = at
+        self._calls: dict[tuple[frozenset[str], bool], list[tuple[Any, ...]]] = {}
+
+    def calls(self, uses: frozenset[str], at_once: bool = False) -> list[tuple[Any, ...]]:
+        """What to give h at each time, or in one call for all times."""
+        if (uses, at_once) not in self._calls:
+            at = self.at
+            if at_once:
+                at = Arguments(at.t[:1], *(a.reshape(1, -1, *a.shape[2:]) for a in at[1:]))
+            self._calls[uses, at_once] = list(zip(*_seen(at, uses), strict=True))
+        return self._calls[uses, at_once]
+
+
 class Source:
     """It is called inside `np.errstate(all="ignore")`, and may return NaN."""
 
@@ -44,7 +60,7 @@ class Source:
 
     def learn_uses(self, at: Arguments) -> None:
         """Find the arguments without which h gives the same values here."""
-        expected, ignored = self.values(at), set()
+        expected, ignored = self.values(Along(at)), set()
         for name in at._fields:
             given = _seen(at, frozenset(at._fields) - {name})
             try:
@@ -63,12 +79,6 @@ class Source:
             raise ValueError(f"source must be finite, but {fault}")
         return values
 
-    def _call(self, arguments: Any, n: int) -> Array:
-        values = self.function.function(*arguments)
-        if type(values) is np.ndarray and values.shape == (n,) and values.dtype == np.float64:
-            return values
-        return self.function.with_shape((n,), values)
-
     def _retrying(self, job: Callable[[], None]) -> None:
         """A branch of h that is rarely taken may need an argument after all."""
         try:
@@ -79,49 +89,27 @@ class Source:
             self.uses = frozenset(Arguments._fields)
             job()
 
-    def values(self, at: Arguments) -> Array:
-        h: Array = np.empty(at.u.shape)
+    def values(self, along: Along) -> Array:
+        h: Array = np.empty(along.at.u.shape)
 
         def job() -> None:
-            own, out = at, h
-            if "t" not in self.uses:
-                own = Arguments(at.t[:1], *(a.reshape(1, -1, *a.shape[2:]) for a in at[1:]))
-                out = h.reshape(1, -1)
-            for row, arguments in zip(out, zip(*_seen(own, self.uses), strict=True), strict=True):
-                row[:] = self._call(arguments, len(row))
+            calls = along.calls(self.uses, at_once="t" not in self.uses)
+            for row, arguments in zip(h.reshape(len(calls), -1), calls, strict=True):
+                row[:] = hot_call(self.function, len(row), *arguments)
 
         self._retrying(job)
         return h
 
-    def advance(self, at: Arguments, y: Array, gains: Array, dt: float) -> Array:
-        """Fill `y[1:]` from `y[0]`, and return h. `at.u` must be a view of `y[:-1]`."""
-        steps, n = gains.shape
-        if "u" not in self.uses:
-            h = self.values(at)
-            if "u" not in self.uses:  # still
-                advance_values(y, h, gains, dt, 0, steps)
-                return h
-        h = np.empty_like(gains)
+    def advance(self, along: Along, y: Array, h: Array, gains: Array, dt: float) -> None:
+        """Fill `y[1:]` from `y[0]`, and h. The argument u must be a view of `y[:-1]`."""
 
         def job() -> None:
-            for step, arguments in enumerate(zip(*_seen(at, self.uses), strict=True)):
-                h[step] = self._call(arguments, n)
-                advance_values(y, h, gains, dt, step, step + 1)
+            calls = along.calls(self.uses, at_once=self.uses.isdisjoint("tu"))
+            n = h.size // len(calls)
+            for step, arguments in enumerate(calls):
+                advance_value(y, h, gains, dt, step, hot_call(self.function, n, *arguments))
 
         self._retrying(job)
-        return h
-
-    def slopes_in_u(self, at: Arguments, h: Array, unit: Array) -> Array:
-        if "u" not in self.uses:
-            return np.zeros_like(h)
-        moved = at.u + np.sqrt(self.function.rounding * unit * (np.abs(at.u) + unit))
-        return np.asarray((self.values(at._replace(u=moved)) - h) / (moved - at.u))
-
-    def slopes_in_z(self, at: Arguments, h: Array, unit: Array, directions: Array) -> Array:
-        """Along one direction for each path, given with shape (1, n, k)."""
-        step, moved = math.sqrt(self.function.rounding) * unit, np.empty_like(at.z)
-        over_paths(moved.shape, (nudge, at.z, step, directions, moved))
-        return (self.values(Arguments(*at[:3], moved)) - h) / step[:, None]
 
 
 def _seen(at: Arguments, uses: Any) -> list[Any]:

@@ -135,12 +135,12 @@ def _walk(
     diffusion: Diffusion, rng: np.random.Generator, times: Array, substeps: int, x: Array
 ) -> None:
     """Fill `x[1:]` at these times, two substeps at a go to keep memory small."""
-    pair, dw = np.empty((3, *x.shape[1:])), np.empty((2, _PATHS, diffusion.noises))
+    pair, draws = np.empty((3, *x.shape[1:])), np.empty((2, _PATHS, diffusion.noises), np.float32)
     pair[2], dt = x[0], times[1] / substeps
     for i, t in enumerate(times[:-1]):
         for substep in range(0, substeps, 2):
             pair[0] = pair[2]
-            diffusion.walk(new_key(rng), 0, t + substep * dt, dt, pair, dw)
+            diffusion.walk(new_key(rng), 0, t + substep * dt, dt, pair, draws)
         x[i + 1] = pair[2]
 
 

@@ -1,0 +1,85 @@
+"""Driving the layers of Deep BSDE over threads, which share them by steps."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from spectralflow_kernels import controls as kernels
+from spectralflow_kernels.activations import Identity
+from spectralflow_kernels.controls import Batch, Layers, Tile
+from spectralflow_kernels.product import multiply_address
+
+from ..activations import Activation
+from ..arrays import Array, FloatArray, aligned_zeros, round_up
+from ..network.network import Network
+from ..network.packing import Packing
+from ..threads import schedule, spread, together
+
+_TILE = 96  # paths, for which the rows of a product stay in the first cache
+
+
+class Controls(Network):
+    """One layer for Z at each step, and then one for u(0, ·). Only a `Rollout` can drive them."""
+
+    def __init__(
+        self, activation: Activation, packing: Packing, outputs: int, frozen: Collection[str]
+    ) -> None:
+        self.packing, self.outputs, self.steps = packing, outputs, len(packing.layouts) - 1
+        self._activation, self._kernel = activation, activation.kernel(False)
+        self._trains_inner = not {"b", "bias", "b0", "bias0"} <= set(frozen)
+        layout, inputs = packing.layouts[0], packing.structure.inputs
+        # Rows of an odd number of lines spread over all the sets of a cache.
+        self.width = (round_up(layout.panels, 2) + 1) * layout.lanes
+        rows = [(round_up(size, layout.lanes) | layout.lanes) for size in (inputs + 1, outputs)]
+        tile = min(_TILE, max(6, 2**20 // self.width))
+        shapes = (tile, rows[0]), (tile, rows[1]), (tile, self.width), (self.width, rows[1])
+        self._tiles: dict[int, Tile] = defaultdict(partial(_tile, shapes, packing.dtype))  # by thread
+        self._gradient = aligned_zeros(packing.size, dtype=packing.dtype)
+        per_panel = 1.5e-10 * layout.rows + 8 * activation.seconds(False)
+        self._seconds = self.steps * (layout.panels * per_panel + 5e-10 * layout.rows)  # for a path
+
+    def layers(self, frames: tuple[Array, Array], units: Array) -> Layers:
+        packing = self.packing
+        multiply = multiply_address(packing.dtype)
+        return Layers(packing.neurons, packing.layouts[0].size, np.array(frames), units, multiply)
+
+    def _share(self, kernel: Any, paths: int, *arguments: Any) -> None:
+        for parts in schedule(self.steps, paths * self._seconds, 1):
+            tasks = [
+                partial(kernel, *arguments, self._tiles[thread], *part.indices(self.steps)[:2])
+                for thread, part in enumerate(parts)
+            ]
+            together(*tasks)
+
+    def advance(self, layers: Layers, batch: Batch, w: FloatArray, nudge: float) -> None:
+        """Fill in the batch from its x, normals and directions."""
+        paths = batch.x.shape[1]
+        self._share(kernels.forward, paths, self._kernel, False, layers, batch, w, nudge)
+        if isinstance(self._kernel, Identity):  # which left the arguments of the user's activation
+            spread(partial(self._activate, batch), self.steps + 1, paths * self._seconds, 1)
+            self._share(kernels.forward, paths, self._kernel, True, layers, batch, w, nudge)
+
+    def _activate(self, batch: Batch, part: slice) -> None:
+        used = part, slice(None), slice(self.packing.neurons)
+        for values, slopes in zip(batch.values[used], batch.slopes[used], strict=True):
+            values[:], slopes[:] = self._activation.apply(values, None)
+
+    def retreat(
+        self, layers: Layers, batch: Batch, w: FloatArray, pulls: Array, weight: float, add: bool
+    ) -> FloatArray:
+        """The gradient as one row. With `add` it includes the batches before."""
+        arguments = layers, batch, w, pulls, weight, self._trains_inner, self._gradient, add
+        self._share(kernels.backward, batch.x.shape[1], *arguments)
+        return self._gradient[None]
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise TypeError("DeepBSDE needs the objective sf.ParabolicPDE")
+
+    forward = pullback = responses = _refuse
+
+
+def _tile(shapes: tuple[tuple[int, int], ...], dtype: np.dtype[Any]) -> Tile:
+    return Tile(*(aligned_zeros(*shape, dtype=dtype) for shape in shapes))
