@@ -9,7 +9,7 @@ from typing import Any
 
 from .indirect import call_at
 from .jit import Array, FloatArray, inline, kernel, subroutine
-from .runs import RUN, load_run, store_run
+from .runs import RUN, load_run, neuron_start, store_run
 from .simd import Vector, full_like, item, line_lanes, load_lines, store, total, where_less
 from .walkers import (
     LINES,
@@ -24,13 +24,6 @@ from .walkers import (
 )
 
 
-@inline
-def _start(w: FloatArray, rows: int, neuron: int) -> int:
-    """Where its first weight lies in the panels."""
-    lanes: int = line_lanes(w)
-    return neuron // lanes * rows * lanes + neuron % lanes
-
-
 @kernel
 def list_neurons(
     w: FloatArray, rows: int, scale: float, metric: Array, symmetries: Array, table: FloatArray
@@ -41,7 +34,7 @@ def list_neurons(
     """
     lanes, dim, count = line_lanes(w), len(metric), len(table) // len(symmetries)
     for k in range(count):
-        start, square = _start(w, rows, k), 0.0
+        start, square = neuron_start(w, rows, k), 0.0
         for j in range(rows - 1):
             table[k, j] = item(w, start + j * lanes)
         for j in range(dim):
@@ -137,7 +130,7 @@ def _write_gradient(
     lanes, (copies, dim, _) = line_lanes(out), symmetries.shape
     count, size = len(totals) // copies, totals.shape[1]
     for k in range(count):
-        start, outer = _start(out, rows, k), 0.0
+        start, outer = neuron_start(out, rows, k), 0.0
         for j in range(rows - 1):
             inner = 0.0 + totals[k, j]
             for copy in range(1, copies):

@@ -1,4 +1,4 @@
-"""Vector loads and stores for rows of any length and either precision."""
+"""Reading and writing rows of any length and either precision."""
 
 from typing import Any
 
@@ -6,9 +6,17 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from .simd import VectorType, address, broadcast, intrinsic
+from .jit import FloatArray, inline
+from .simd import VectorType, address, broadcast, intrinsic, line_lanes
 
 RUN = 8  # the lanes that `load_run` gives
+
+
+@inline
+def neuron_start(w: FloatArray, rows: int, neuron: int) -> int:
+    """Where its first weight lies in the panels."""
+    lanes: int = line_lanes(w)
+    return neuron // lanes * rows * lanes + neuron % lanes
 
 
 def _converted(context: Any, builder: Any, value: Any, source: Any, target: VectorType) -> Any:

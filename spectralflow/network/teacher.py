@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spectralflow_kernels.activations import ErfOverlap, ReluOverlap
+from spectralflow_kernels.overlaps import Student, shrink, unshrink
 
 from ..activations import CompiledActivation
-from ..arrays import Array, FloatArray
+from ..arrays import Array, FloatArray, aligned_zeros
 from ..checks import real_array
 from ..losses import LOSSES
 from ..randomness import Draws
@@ -55,8 +56,11 @@ class Teacher(Objective, Storable):
         outer = np.broadcast_to(self.parameters["a"], structure.shape("a", len(b))).reshape(
             len(b), -1
         )
-        self._points, sizes, _ = self._shrunk(b)
-        self._weights = -outer * sizes / len(b)
+        layout, self._points, weights = self._layout(len(b)), np.empty(b.shape), np.empty(outer.shape)
+        own = Student(activation == "relu", len(b), layout.rows, -1.0, False)
+        self._packed = layout.pack({})
+        shrink(own, layout.pack({"a": outer, "b": b}), self._packed, self._points, weights)
+        self._weights = weights / len(b)
         self.loss = LOSSES["squared"]
         self.scale = float(np.abs(self._weights).sum() ** 2)
 
@@ -80,20 +84,10 @@ class Teacher(Objective, Storable):
     def labels(self) -> FloatArray:  # type: ignore[override]
         return np.reshape(self.function(self.x), (len(self.x), -1))
 
-    def _shrunk(self, b: Array) -> tuple[Array, Array, Array]:
-        """ũ, s(u) and u/ũ."""
-        squares = np.einsum("kj,kj->k", b, b)[:, None]
-        if self._name == "erf":
-            return b / np.sqrt(1 + squares), np.ones_like(squares), np.sqrt(1 + squares)
-        norms = np.sqrt(squares)
-        return b / np.maximum(norms, 1e-300), norms, norms
+    def _layout(self, neurons: int) -> Layout:
+        return Layout(layer_shapes(self.inputs, self.outputs, False), neurons, _DOUBLE)
 
-    def _overlap_layer(self, neurons: int, bare: bool = False) -> Layer:
-        layout = Layout(layer_shapes(self.inputs, self.outputs, False), neurons, _DOUBLE)
-        return Layer(_OVERLAPS[self._name], layout, bare=bare)
-
-    def _student(self, network: Network, w: FloatArray) -> tuple[Array, Array, Array, Array]:
-        """scale·a, and what `_shrunk` gives."""
+    def _student(self, network: Network) -> Student:
         if not (
             isinstance(network, Layer)
             and repr(network.activation) == repr(self._name)
@@ -104,63 +98,54 @@ class Teacher(Objective, Storable):
                 f"this Teacher's exact risk needs a student like TwoLayer({self._name!r}, "
                 "bias=False), with Particles; any other can learn from Stream(teacher.sample)"
             )
-        a, b = (network.layout.matrix(w, name).astype(float, copy=False) for name in "ab")
-        return network.scale * a, *self._shrunk(b)
+        layout, is_relu = network.layout, self._name == "relu"
+        return Student(is_relu, layout.neurons, layout.rows, float(network.scale), network.bare)
 
-    def _residual(self, a: Array, points: Array, sizes: Array) -> tuple[Array, Array]:
-        """f − f* as points with signed weights."""
-        weights = np.concatenate([a * sizes / len(a), self._weights])
-        return np.concatenate([points, self._points]), weights
+    def _residual(self, student: Student) -> tuple[Array, Array, Array]:
+        """For `shrink` to fill in: the student's layer, and f − f* as points with signed weights."""
+        before = (student.neurons, 0), (0, 0)
+        points, weights = np.pad(self._points, before), np.pad(self._weights, before)
+        return self._layout(student.neurons).pack({}), points, len(weights) * weights
+
+    def _overlap_layer(self, neurons: int, bare: bool = False) -> Layer:
+        return Layer(_OVERLAPS[self._name], self._layout(neurons), bare=bare)
 
     @cached_property
     def _own_energy(self) -> float:
-        layer = self._overlap_layer(len(self._points))
-        packed = layer.layout.pack({"b": self._points, "a": self._weights})
-        return (
-            float(np.sum(layer.forward(packed, self._points) * self._weights))
-            * len(self._points)
-            / 2
-        )
+        overlaps = self._overlap_layer(len(self._points)).forward(self._packed, self._points)
+        return float(np.sum(overlaps * self._weights)) / 2
 
-    def _evaluate(self, layer: Layer, network: Network, w: FloatArray) -> tuple[float, FloatArray]:
-        a, points, sizes, stretch = self._student(network, w)
-        everyone, weights = self._residual(a, points, sizes)
-        packed = layer.layout.pack({"b": points, "a": a * sizes})
-        overlaps, parts = layer.outputs_and_pullback(packed, everyone, weights * len(weights))
-        products = overlaps * weights
-        risk = float(products[: len(a)].sum() / 2 + products[len(a) :].sum()) + self._own_energy
+    def _evaluation(self, network: Network) -> Gradient:
+        student = self._student(network)
+        layer = self._overlap_layer(student.neurons, student.bare)
+        packed, points, weights = self._residual(student)
+        gradient = aligned_zeros(1, network.packing.size, dtype=network.packing.dtype)
 
-        summed = parts.sum(axis=0)
-        outer, inner = layer.layout.matrix(summed, "a"), layer.layout.matrix(summed, "b")
-        assert isinstance(network, Layer)
-        if network.bare:
-            a, inner = np.full_like(a, network.scale), inner * network.scale * sizes
-        inner -= np.einsum("kj,kj->k", inner, points)[:, None] * points
-        inner /= np.maximum(stretch, 1e-300)
-        if self._name == "relu":
-            inner += np.einsum("kc,kc->k", a, outer)[:, None] * points
-        gradient = network.layout.pack({"b": inner, "a": network.scale * sizes * outer})
-        return max(risk, 0.0), gradient[None]
+        def evaluate(w: FloatArray, step: int) -> tuple[float, FloatArray]:
+            shrink(student, w, packed, points, weights)
+            overlaps, parts = layer.outputs_and_pullback(packed, points, weights)
+            risk = unshrink(student, w, points, weights, overlaps, parts, gradient[0])
+            return max(risk + self._own_energy, 0.0), gradient
+
+        return evaluate
 
     def risk(self, network: Network, w: FloatArray) -> float:
-        return self._evaluate(self._overlap_layer(network.packing.neurons), network, w)[0]
+        return self._evaluation(network)(w, 0)[0]
 
     def first_variation(
         self, network: Network, w: FloatArray, probes: Network, at: FloatArray
     ) -> FloatArray:
-        everyone, weights = self._residual(*self._student(network, w)[:3])
-        a, points, sizes, _ = self._student(probes, at)
-        layer = self._overlap_layer(len(a))
-        packed = layer.layout.pack({"b": points, "a": a * sizes})
-        return layer.responses(packed, everyone, weights * len(weights), layer, packed)
+        student, probing = self._student(network), self._student(probes)
+        residual, probed = self._residual(student), self._residual(probing)
+        shrink(student, w, *residual)
+        shrink(probing, at, *probed)
+        layer = self._overlap_layer(probing.neurons)
+        return layer.responses(probed[0], *residual[1:], layer, probed[0])
 
     def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient:
         if batch is not None:
             raise ValueError("a Teacher's exact risk has no batches; use Stream(teacher.sample)")
-        layer = self._overlap_layer(
-            network.packing.neurons, isinstance(network, Layer) and network.bare
-        )
-        return lambda w, step: self._evaluate(layer, network, w)
+        return self._evaluation(network)
 
     def __repr__(self) -> str:
         return f"Teacher({self._name!r}, {len(self._points)} neurons)"
