@@ -22,8 +22,8 @@ class Batch(NamedTuple):
     nudged: Array  # z + nudge·directions, unless it is empty
     directions: Array  # one step's may stand for all
     gains: Array  # Z·ΔW/√dt, and in one more row the output of the last layer
-    values: FloatArray  # σ and σ′, for each layer
-    slopes: FloatArray
+    values: FloatArray  # σ, for each layer
+    slopes: FloatArray  # σ′, unless the activation derives it from σ
 
 
 class Layers(NamedTuple):
@@ -126,7 +126,7 @@ def forward(
                     for k in range(i * values.shape[1], i * values.shape[1] + panels * lanes, 2 * lanes):
                         value, slope = activation.evaluate(load_lines(values, k, 2), one, other)
                         store(values, k, value)
-                        store(slopes, k, slope)
+                        activation.keep_slope(slopes, k, slope)
             hidden, outer = _by_rows(values, start, 1), _by_rows(tile.outer, 0, lanes)
             out, lines = _by_rows(tile.outputs, 0, lanes), -(-outputs // lanes)
             call_at(layers.multiply, (layers.neurons, hidden, outer, out, count, lines, False))
@@ -157,7 +157,7 @@ def _write_cotangents(
 
 @kernel
 def backward(
-    layers: Layers, batch: Batch, w: FloatArray, pulls: Array, weight: float, trains_inner: bool,
+    activation: Any, layers: Layers, batch: Batch, w: FloatArray, pulls: Array, weight: float, trains_inner: bool,
     gradient: FloatArray, add: bool, tile: Tile, first: int, last: int,
 ) -> None:  # fmt: skip
     """Write or add `weight` times the gradient of a loss, on the scale of the continuous clock.
@@ -190,8 +190,9 @@ def backward(
             call_at(layers.multiply, (outputs, cotangents, outer, lines, count, panels, False))
             for i in range(count):
                 for k in range(i * deltas.shape[1], i * deltas.shape[1] + panels * lanes, lanes):
-                    slope = load_lines(slopes, start * deltas.shape[1] + k, 1)
-                    store(deltas, k, load_lines(deltas, k, 1) * slope)
+                    kept = start * deltas.shape[1] + k
+                    value, slope = load_lines(values, kept, 1), load_lines(slopes, kept, 1)
+                    store(deltas, k, load_lines(deltas, k, 1) * activation.kept_slope(value, slope))
             _standardise(layers, batch.x, step, start, count, tile.inputs)
             inputs, out = _by_columns(tile.inputs), (gradient, b, lanes, panel)
             call_at(layers.multiply, (count, inputs, lines, out, dim + 1, panels, adds))

@@ -89,11 +89,12 @@ def _follow(margin: Vector, here: FloatArray, there: FloatArray, rows: int) -> N
 @kernel
 def walk(
     activation: Any, multiply: int, space: Space, table: FloatArray, work: FloatArray,
-    hidden: FloatArray, kept: FloatArray, z: FloatArray, key: int, first_move: int, moves: int,
+    hidden: FloatArray, kept: FloatArray, z: FloatArray, moves: FloatArray,
     sums: Array, x: Array, first: int, last: int,
 ) -> None:  # fmt: skip
     """Move these walkers and write their f; and unless `x` is empty, all that `measure_tile` does.
 
+    `moves` holds a key, the number of the first move, and how many they are.
     `hidden` has room for two tiles' activations. Each tile's are left in `kept`, unless that is
     empty. `multiply` is the address of that kernel.
     """
@@ -103,14 +104,14 @@ def walk(
         points, own = z[start : start + width], kept[start // width] if kept.size else hidden[0]
         read_tile(points, tiles.here)
         f, laplacian = _evaluate(activation, multiply, table, tiles.here, own, in_full)
-        for move in range(first_move, first_move + moves):
-            propose_tile(space, tiles, key, move, start)
+        for move in range(moves[1], moves[1] + moves[2]):
+            propose_tile(space, tiles, moves[0], move, start)
             new = _evaluate(activation, multiply, table, tiles.there, hidden[1], in_full)
             margin = 2.0 * (f - new[0]) - row(tiles.chances, 0)
             f, laplacian = where_less(margin, 0, new[0], f), where_less(margin, 0, new[1], laplacian)
             _follow(margin, tiles.here, tiles.there, dim)
             _follow(margin, own, hidden[1], 2 * count if in_full else 0)
-        if moves:
+        if moves[2]:
             write_tile(tiles.here, points)
         store_run(sums, start, len(points), f)
         if in_full:

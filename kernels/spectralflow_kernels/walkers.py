@@ -227,7 +227,7 @@ def measure(
 
 
 @kernel
-def centre_twice(energies: Array, sums: Array, scale: float, out: FloatArray) -> float:
+def centre_twice(energies: Array, sums: Array, scale: float, out: Array) -> float:
     """Write 2·(E − Ē), times n/(n − 1) since Ē comes from the same n. Returns the roughness.
 
     That is the spread of E, plus `scale` times that of f, whose cliffs may fall between the points.

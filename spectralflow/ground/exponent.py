@@ -14,10 +14,12 @@ from ..activations import CompiledActivation
 from ..arrays import Array, FloatArray, aligned_zeros, round_up
 from ..network.layer import Layer
 from ..network.network import Network
-from ..threads import THREADS, schedule, together
+from ..programs import SHORTEST_CALL, Program
+from ..threads import schedule
 from .envelope import Envelope
 
 _KEPT_BYTES = 2**23  # of the walkers' activations; beyond it, computing them again is quicker
+_MOVES_AT_ONCE = 16  # between chances for Ctrl-C
 
 
 class Moves(NamedTuple):
@@ -60,7 +62,7 @@ class Exponent:
 
     def on_images(self, z: FloatArray, cotangents: FloatArray) -> tuple[FloatArray, FloatArray]:
         """The network's own inputs and cotangents."""
-        return self._images(z), np.tile(cotangents[: len(z)], self._copies)[:, None]
+        return self._images(z), np.tile(cotangents.astype(z.dtype), self._copies)[:, None]
 
     def _images(self, z: FloatArray) -> FloatArray:
         if self._copies == 1:
@@ -82,7 +84,7 @@ class Exponent:
         return f
 
     def survey(self, w: FloatArray, z: FloatArray, moves: Moves) -> Survey:
-        """Move in place, and measure the wave function there."""
+        """Move in place, and measure the wave function there. That is good until the next call."""
         step = 2.0**-12 if w.dtype == np.float64 else 2.0**-6  # balances truncation and rounding
         found = Survey(np.empty((3, len(z))), np.empty(z.shape))
         found.sums[0] = middle = self.move(w, z, moves)
@@ -95,13 +97,17 @@ class Exponent:
         walkers.measure(self._space, self._work[0], z, derivatives, *found)
         return found
 
-    def new_cotangents(self, count: int) -> FloatArray:
-        """Zeros, padded as `pullback` needs them."""
-        return aligned_zeros(round_up(count, self._width), dtype=self._network.packing.dtype)
-
     def pullback(self, w: FloatArray, z: FloatArray, cotangents: FloatArray) -> FloatArray:
         """The gradient of the mean of cotangent·f, just after a `survey` of these w and z."""
         return self._network.pullback(w, *self.on_images(z, cotangents))
+
+
+class _Walk(NamedTuple):
+    """Recorded calls for one number of walkers, and the arrays that they work on."""
+
+    programs: list[Program]
+    z: FloatArray
+    survey: Survey
 
 
 class _LayerExponent(Exponent):
@@ -109,55 +115,76 @@ class _LayerExponent(Exponent):
 
     def __init__(self, layer: Layer, envelope: Envelope, c: float, walkers: int) -> None:
         super().__init__(layer, envelope, c)
-        layout, dim, width = layer.layout, len(envelope.centre), self._width
-        neurons, length = self._copies * layout.neurons, round_up(dim + 1, layout.lanes)
-        zeros = partial(aligned_zeros, dtype=layout.dtype)
-        self._table, self._weights = zeros(neurons, dim + 3), (layout.rows, layer.scale)
-        self._multiply = multiply_address(layout.dtype)
-        self._fixed = layer.activation.kernel(False), self._multiply, self._space, self._table
-        fits = 2 * neurons * walkers * layout.dtype.itemsize <= _KEPT_BYTES
-        self._kept = zeros(-(-walkers // width) if fits else 0, 2 * neurons, width)
-        self._gradients = zeros(THREADS if len(self._kept) else 0, layout.size)
+        self._layer, self._dim, dtype = layer, len(envelope.centre), layer.layout.dtype
+        self._neurons = neurons = self._copies * layer.layout.neurons
+        self._zeros = zeros = partial(aligned_zeros, dtype=dtype)
+        self._w, self._moves = zeros(layer.layout.size), np.zeros(len(Moves._fields), np.int64)
+        fits = 2 * neurons * walkers * dtype.itemsize <= _KEPT_BYTES
+        self._kept = zeros(-(-walkers // self._width) if fits else 0, 2 * neurons, self._width)
+        self._cotangents = zeros(len(self._kept) * self._width)
         # By thread.
-        self._hidden: dict[int, FloatArray] = defaultdict(partial(zeros, 2, 2 * neurons, width))
-        self._rooms: dict[int, tuple[FloatArray, FloatArray]] = defaultdict(
-            lambda: (zeros(width, length), zeros(neurons, length + layout.lanes))
-        )
-        self._seconds = neurons * (6e-10 + 4e-11 * dim) + 1e-9 * dim  # for f at each walker
+        self._tables: dict[int, FloatArray] = defaultdict(partial(zeros, neurons, self._dim + 3))
+        self._hidden: dict[int, FloatArray] = defaultdict(partial(zeros, 2, 2 * neurons, self._width))
+        self._walks: dict[tuple[int, bool], _Walk] = {}
+        self._pullback: tuple[Program, FloatArray] | None = None
 
-    def _ranges(self, count: int, moves: int) -> list[list[tuple[int, int]]]:
-        rounds = schedule(count, count * (2 + moves) * self._seconds, self._width)
+    def _ranges(self, count: int) -> list[list[tuple[int, int]]]:
+        seconds = count * (self._neurons * (2e-9 + 1e-10 * self._dim) + 3e-9 * self._dim)
+        rounds = schedule(count, seconds, self._width, SHORTEST_CALL)
         return [[part.indices(count)[:2] for part in parts] for parts in rounds]
 
-    def _walk(self, w: FloatArray, z: FloatArray, moves: Moves, x: Array, kept: FloatArray) -> Array:
-        sums = np.empty((3, len(z)))
-        jets.list_neurons(w, *self._weights, self._space.metric, self._symmetries, self._table)
-        for ranges in self._ranges(len(z), moves.number):
-            tasks = [
-                partial(
-                    jets.walk, *self._fixed, self._work[thread], self._hidden[thread], kept, z,
-                    *moves, sums, x, *own,
-                )
-                for thread, own in enumerate(ranges)
-            ]  # fmt: skip
-            together(*tasks)
-        return sums
+    def _record_walk(self, count: int, in_full: bool) -> _Walk:
+        layer, space, z = self._layer, self._space, self._zeros(count, self._dim)
+        survey = Survey(aligned_zeros(3, count), aligned_zeros(count * in_full, self._dim))
+        listing = self._w, layer.layout.rows, float(layer.scale), space.metric, self._symmetries
+        fixed = layer.activation.kernel(False), multiply_address(z.dtype), space
+        shared = self._kept if in_full else self._kept[:0], z, self._moves, *survey
+        programs = []
+        for ranges in self._ranges(count):
+            rooms = [(self._tables[n], self._work[n], self._hidden[n]) for n in range(len(ranges))]
+            lists = [partial(jets.list_neurons, *listing, room[0]) for room in rooms]
+            walks = [
+                partial(jets.walk, *fixed, *room, *shared, *own)
+                for room, own in zip(rooms, ranges, strict=True)
+            ]
+            programs.append(Program([[*lists], [*walks]]))
+        return _Walk(programs, z, survey)
+
+    def _walk(self, w: FloatArray, z: FloatArray, moves: Moves, in_full: bool) -> Survey:
+        if (walk := self._walks.get((len(z), in_full))) is None:
+            walk = self._walks[len(z), in_full] = self._record_walk(len(z), in_full)
+        self._w[:], walk.z[:] = w, z
+        for done in range(0, moves.number or 1, _MOVES_AT_ONCE):
+            self._moves[:] = moves.key, moves.first + done, min(moves.number - done, _MOVES_AT_ONCE)
+            for program in walk.programs:
+                program.run()
+        if moves.number:
+            z[:] = walk.z
+        return walk.survey
 
     def move(self, w: FloatArray, z: FloatArray, moves: Moves) -> FloatArray:
-        return np.asarray(self._walk(w, z, moves, np.empty((0, 0)), self._kept[:0])[0])
+        return np.array(self._walk(w, z, moves, False).sums[0])
 
     def survey(self, w: FloatArray, z: FloatArray, moves: Moves) -> Survey:
-        x = np.empty(z.shape)
-        return Survey(self._walk(w, z, moves, x, self._kept), x)
+        return self._walk(w, z, moves, True)
+
+    def _record_pullback(self, z: FloatArray) -> tuple[Program, FloatArray]:
+        layout, zeros, (ranges,) = self._layer.layout, self._zeros, self._ranges(len(z))
+        gradients, length = zeros(len(ranges), layout.size), round_up(self._dim + 1, layout.lanes)
+        fixed = multiply_address(z.dtype), layout.rows, float(self._layer.scale), self._symmetries
+        calls = [
+            partial(
+                jets.pull_back, *fixed, self._kept, z, self._cotangents, zeros(self._width, length),
+                zeros(self._neurons, length + layout.lanes), gradient, *own,
+            )
+            for gradient, own in zip(gradients, ranges, strict=True)
+        ]  # fmt: skip
+        return Program([[*calls]]), gradients
 
     def pullback(self, w: FloatArray, z: FloatArray, cotangents: FloatArray) -> FloatArray:
         if not len(self._kept):
             return super().pullback(w, z, cotangents)
-        (ranges,) = self._ranges(len(z), 1)
-        shared = self._multiply, *self._weights, self._symmetries, self._kept, z, cotangents
-        tasks = [
-            partial(jets.pull_back, *shared, *self._rooms[thread], self._gradients[thread], *own)
-            for thread, own in enumerate(ranges)
-        ]
-        together(*tasks)
-        return self._gradients[: len(ranges)]
+        self._pullback = self._pullback or self._record_pullback(self._walks[len(z), True].z)
+        self._cotangents[: len(z)] = cotangents
+        self._pullback[0].run()
+        return self._pullback[1]

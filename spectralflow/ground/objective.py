@@ -163,7 +163,7 @@ class _Ensemble(Walkers):
     def __init__(self, wave: Wave, shape: tuple[int, int], draws: Draws, scale: float) -> None:
         self._wave, self._shape, self._draws, self._scale = wave, shape, draws, scale
         self._size, self._key = math.prod(shape), new_key(draws.at(1))
-        self._cotangents = wave.exponent.new_cotangents(shape[0])
+        self._cotangents = np.empty(shape[0])
         # A move finds all that the gradient after it needs, which is kept with its parameters.
         self._moved: tuple[bytes, Survey] | None = None
 
@@ -180,7 +180,7 @@ class _Ensemble(Walkers):
         moved, self._moved = self._moved, None
         is_current = moved and moved[0] == w.tobytes()
         survey = moved[1] if moved and is_current else wave.exponent.survey(w, z, Moves())
-        roughness = wave.write_cotangents(z, survey, self._scale, self._cotangents)
+        roughness = wave.write_cotangents(survey, self._scale, self._cotangents)
         return roughness, wave.exponent.pullback(w, z, self._cotangents)
 
 

@@ -78,21 +78,21 @@ class Wave:
         return self._potential(drop_column_axis(x)) + sums[1], sums[2]
 
     def write_cotangents(
-        self, z: FloatArray, survey: Survey, scale: float, out: FloatArray
+        self, survey: Survey, scale: float, out: Array
     ) -> float:
         """The energy's derivative in f at each walker. Returns how rough φ is, as an energy."""
         sums, x = survey
-        energies = hot_call(self._potential, len(z), drop_column_axis(x)) + sums[1]
+        energies = hot_call(self._potential, len(x), drop_column_axis(x.copy())) + sums[1]
         roughness = centre_twice(energies, sums, scale, out)
         if not roughness < math.inf:
-            self._potential(drop_column_axis(self._envelope.frame.points(z)))  # to name the fault
+            self._potential(drop_column_axis(x))  # to name the fault
         return roughness
 
     def cotangents(self, w: FloatArray, z: FloatArray, scale: float) -> tuple[FloatArray, float]:
         """`write_cotangents` outside a step."""
-        out, survey = np.empty(len(z), w.dtype), self.exponent.survey(w, z, Moves())
+        out, survey = np.empty(len(z)), self.exponent.survey(w, z, Moves())
         with np.errstate(all="ignore"):
-            return out, self.write_cotangents(z, survey, scale, out)
+            return out, self.write_cotangents(survey, scale, out)
 
     def estimate(self, w: FloatArray, size: int) -> Estimate:
         """The error comes from the scatter of independent chains, so it includes their memory."""

@@ -32,10 +32,12 @@ class Controls(Network):
         self._trains_inner = not {"b", "bias", "b0", "bias0"} <= set(frozen)
         layout, inputs = packing.layouts[0], packing.structure.inputs
         # Rows of an odd number of lines spread over all the sets of a cache.
-        self.width = (round_up(layout.panels, 2) + 1) * layout.lanes
+        self._width = (round_up(layout.panels, 2) + 1) * layout.lanes
+        self._kept = 1 if hasattr(self._kernel, "slope_from") else 2
+        self.kept_bytes = self._kept * self._width * packing.dtype.itemsize  # of one path and step
         rows = [(round_up(size, layout.lanes) | layout.lanes) for size in (inputs + 1, outputs)]
-        tile = min(_TILE, max(6, 2**20 // self.width))
-        shapes = (tile, rows[0]), (tile, rows[1]), (tile, self.width), (self.width, rows[1])
+        tile = min(_TILE, max(6, 2**20 // self._width))
+        shapes = (tile, rows[0]), (tile, rows[1]), (tile, self._width), (self._width, rows[1])
         self._tiles: dict[int, Tile] = defaultdict(partial(_tile, shapes, packing.dtype))  # by thread
         self._gradient = aligned_zeros(packing.size, dtype=packing.dtype)
         per_panel = 1.5e-10 * layout.rows + 8 * activation.seconds(False)
@@ -45,6 +47,11 @@ class Controls(Network):
         packing = self.packing
         multiply = multiply_address(packing.dtype)
         return Layers(packing.neurons, packing.layouts[0].size, np.array(frames), units, multiply)
+
+    def activations(self, paths: int) -> tuple[FloatArray, FloatArray]:
+        """Room for a batch's values and slopes."""
+        kept = aligned_zeros(self._kept, self.steps + 1, paths, self._width, dtype=self.packing.dtype)
+        return kept[0], kept[-1]
 
     def _share(self, kernel: Any, paths: int, *arguments: Any) -> None:
         for parts in schedule(self.steps, paths * self._seconds, 1):
@@ -72,7 +79,7 @@ class Controls(Network):
     ) -> FloatArray:
         """The gradient as one row. With `add` it includes the batches before."""
         arguments = layers, batch, w, pulls, weight, self._trains_inner, self._gradient, add
-        self._share(kernels.backward, batch.x.shape[1], *arguments)
+        self._share(kernels.backward, batch.x.shape[1], self._kernel, *arguments)
         return self._gradient[None]
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:

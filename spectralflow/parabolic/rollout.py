@@ -49,9 +49,10 @@ class Rollout:
         self._dt, self._sizes = pde.horizon / steps, pde._units.sizes(steps)
         self._layers = network.layers(pde._units.frames(steps), pde._z_units(steps))
         d, k = pde.inputs, pde.outputs
-        each = 8 * d + 20 * k + 2 * network.width * network.packing.dtype.itemsize + 64
-        # A batch should also repay reading the weights.
-        most = max(min(_STEP_BYTES, _MOST_BYTES // steps) // each, min(d + k, 96))
+        each = 8 * d + 20 * k + network.kept_bytes + 64
+        # A batch should also repay reading the weights, whose size grows with d + k.
+        wanted = max(_STEP_BYTES // each, min(4 * (d + k), 512))
+        most = max(min(wanted, _MOST_BYTES // (steps * each)), min(d + k, 96))
         size = min(n, round_up(math.ceil(n / math.ceil(n / most)), 2))
         floats = 2 * size * (steps + 1) * each / 8
         require_memory(f"{network.packing.neurons:,} neurons on these paths", floats, "Use fewer.")
@@ -59,10 +60,10 @@ class Rollout:
         self._rooms = {count: self._room(count) for count in {size, n - self._starts[-1]}}
 
     def _room(self, n: int) -> _Room:
-        pde, steps, dtype = self._pde, self._controls.steps, self._controls.packing.dtype
-        x, (z, nudged) = aligned_zeros(steps + 1, n, pde.inputs), np.zeros((2, steps, n, pde.outputs))
+        pde, steps = self._pde, self._controls.steps
+        x, (z, nudged) = aligned_zeros(steps + 1, n, pde.inputs), aligned_zeros(2, steps, n, pde.outputs)
         y, gains, h, u = (np.zeros((steps + extra, n)) for extra in (1, 1, 0, 0))
-        hidden = aligned_zeros(2, steps + 1, n, self._controls.width, dtype=dtype)
+        hidden = self._controls.activations(n)
         batch = Batch(x, np.empty(z.shape, np.float32), z, nudged, np.empty_like(z[:1]), gains, *hidden)
         at = Arguments(np.arange(steps) * self._dt, x[:-1], y[:-1], z)
         others = Along(at._replace(u=u)), Along(at._replace(z=nudged))
