@@ -1,12 +1,12 @@
 """The layers of Deep BSDE, side by side: one for Z at each step, and the last for u(0, ·).
 
 Each reads the paths and writes Z directly, a tile of paths at a time, and its activations are kept
-for the way back. Weights lie in panels, as in `layer`. A kernel works on the steps from `first` to
-`last`, and with the last step on u(0, ·) too.
+for the way back. Weights lie in panels, as in `layer`.
 """
 
 from typing import Any, NamedTuple
 
+from .claims import Share, claim
 from .indirect import call_at
 from .jit import Array, FloatArray, inline, kernel, subroutine
 from .runs import RUN, load_run, store_run
@@ -102,16 +102,19 @@ def _write_controls(
 @kernel
 def forward(
     activation: Any, is_activated: bool, layers: Layers, batch: Batch, w: FloatArray, nudge: float,
-    tile: Tile, first: int, last: int,
+    tile: Tile, share: Share,
 ) -> None:  # fmt: skip
     """Write Z and all that follows it in the batch. `nudge` is in the units of Z.
 
     With `is_activated`, the batch has the activations already.
     """
     lanes, (steps, paths, noises), dim = line_lanes(w), batch.z.shape, batch.x.shape[2]
-    panels, size = -(-layers.neurons // lanes), len(tile.inputs)
+    panels, size = -(-layers.neurons // lanes), tile.inputs.shape[0]
     one, other = activation.prepare(full_like(load_lines(w, 0, 2), activation.variance))
-    for layer in range(first, last + (last == steps)):
+    for turn in range(share.taken.size):
+        layer = claim(share, turn)
+        if layer < 0:
+            continue
         step, outputs = (layer, noises) if layer < steps else (0, 1)
         rows, values, slopes = dim + 1 + outputs, batch.values[layer], batch.slopes[layer]
         _transpose(w, layer * layers.stride + (dim + 1) * lanes, rows, outputs, panels, tile.outer)
@@ -158,7 +161,7 @@ def _write_cotangents(
 @kernel
 def backward(
     activation: Any, layers: Layers, batch: Batch, w: FloatArray, pulls: Array, weight: float, trains_inner: bool,
-    gradient: FloatArray, add: bool, tile: Tile, first: int, last: int,
+    gradient: FloatArray, add: bool, tile: Tile, share: Share,
 ) -> None:  # fmt: skip
     """Write or add `weight` times the gradient of a loss, on the scale of the continuous clock.
 
@@ -166,8 +169,11 @@ def backward(
     output pulls[0, -1].
     """
     lanes, (steps, paths, noises), dim = line_lanes(w), batch.z.shape, batch.x.shape[2]
-    panels, size = -(-layers.neurons // lanes), len(tile.inputs)
-    for layer in range(first, last + (last == steps)):
+    panels, size = -(-layers.neurons // lanes), tile.inputs.shape[0]
+    for turn in range(share.taken.size):
+        layer = claim(share, turn)
+        if layer < 0:
+            continue
         step, outputs = (layer, noises) if layer < steps else (0, 1)
         values, slopes, deltas = batch.values[layer], batch.slopes[layer], tile.deltas
         b, panel = layer * layers.stride, (dim + 1 + outputs) * lanes

@@ -14,11 +14,12 @@ from ..activations import CompiledActivation
 from ..arrays import Array, FloatArray, aligned_zeros, round_up
 from ..network.layer import Layer
 from ..network.network import Network
-from ..programs import SHORTEST_CALL, Program
+from ..programs import Program
 from ..threads import schedule
 from .envelope import Envelope
 
 _KEPT_BYTES = 2**23  # of the walkers' activations; beyond it, computing them again is quicker
+_SHORTEST_SHARE = 2e-5  # seconds; the walkers and their energies must cross between cores
 _MOVES_AT_ONCE = 16  # between chances for Ctrl-C
 
 
@@ -130,7 +131,7 @@ class _LayerExponent(Exponent):
 
     def _ranges(self, count: int) -> list[list[tuple[int, int]]]:
         seconds = count * (self._neurons * (2e-9 + 1e-10 * self._dim) + 3e-9 * self._dim)
-        rounds = schedule(count, seconds, self._width, SHORTEST_CALL)
+        rounds = schedule(count, seconds, self._width, _SHORTEST_SHARE)
         return [[part.indices(count)[:2] for part in parts] for parts in rounds]
 
     def _record_walk(self, count: int, in_full: bool) -> _Walk:

@@ -1,4 +1,4 @@
-"""Driving the layers of Deep BSDE over threads, which share them by steps."""
+"""Driving the layers of Deep BSDE over threads, which share them out whole."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -9,6 +9,7 @@ import numpy as np
 
 from spectralflow_kernels import controls as kernels
 from spectralflow_kernels.activations import Identity
+from spectralflow_kernels.claims import Share
 from spectralflow_kernels.controls import Batch, Layers, Tile
 from spectralflow_kernels.product import multiply_address
 
@@ -54,11 +55,12 @@ class Controls(Network):
         return kept[0], kept[-1]
 
     def _share(self, kernel: Any, paths: int, *arguments: Any) -> None:
-        for parts in schedule(self.steps, paths * self._seconds, 1):
-            tasks = [
-                partial(kernel, *arguments, self._tiles[thread], *part.indices(self.steps)[:2])
-                for thread, part in enumerate(parts)
-            ]
+        count = self.steps + 1
+        for parts in schedule(count, paths * self._seconds, 1):
+            first = parts[0].start
+            taken = np.zeros(min(parts[-1].stop, count) - first, np.int64)
+            shares = (Share(taken, first, p.start - first, min(p.stop, count) - first) for p in parts)
+            tasks = [partial(kernel, *arguments, self._tiles[n], own) for n, own in enumerate(shares)]
             together(*tasks)
 
     def advance(self, layers: Layers, batch: Batch, w: FloatArray, nudge: float) -> None:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .objective import ParabolicPDE
 
 _STEP_BYTES = 640 * 2**10  # of a batch: few enough for the caches, and enough to repay calls of h
+_CAP = 512
 _MOST_BYTES = 2**27
 
 
@@ -51,7 +52,7 @@ class Rollout:
         d, k = pde.inputs, pde.outputs
         each = 8 * d + 20 * k + network.kept_bytes + 64
         # A batch should also repay reading the weights, whose size grows with d + k.
-        wanted = max(_STEP_BYTES // each, min(4 * (d + k), 512))
+        wanted = max(_STEP_BYTES // each, min(4 * (d + k), _CAP))
         most = max(min(wanted, _MOST_BYTES // (steps * each)), min(d + k, 96))
         size = min(n, round_up(math.ceil(n / math.ceil(n / most)), 2))
         floats = 2 * size * (steps + 1) * each / 8
