@@ -16,10 +16,10 @@ from .simd import full_like, line_lanes, load, load_column, load_lines, store, t
 class Batch(NamedTuple):
     """Arrays along n paths, which are [step, path, entry]."""
 
-    x: Array
+    inputs: FloatArray  # x̂ and 1
     normals: FloatArray  # ΔW/√dt
-    z: Array
-    nudged: Array  # z + nudge·directions, unless it is empty
+    z: Array  # this and the next two are empty unless h needs Z
+    nudged: Array  # z + nudge·directions
     directions: Array  # one step's may stand for all
     gains: Array  # Z·ΔW/√dt, and in one more row the output of the last layer
     values: FloatArray  # σ, for each layer
@@ -29,7 +29,6 @@ class Batch(NamedTuple):
 class Layers(NamedTuple):
     neurons: int
     stride: int  # from one layer's weights to the next's
-    frames: Array  # x̂ = (x − frames[0, step])·frames[1, step]
     units: Array  # of each step's Z
     multiply: int  # the address of that kernel
 
@@ -37,8 +36,7 @@ class Layers(NamedTuple):
 class Tile(NamedTuple):
     """One thread's work arrays, with rows of whole lines."""
 
-    inputs: FloatArray  # x̂ and 1 for each path
-    outputs: FloatArray  # or their cotangents
+    outputs: FloatArray  # or their cotangents, for each path
     deltas: FloatArray
     outer: FloatArray  # a, with a row for each neuron
 
@@ -50,24 +48,14 @@ def _by_rows(matrix: FloatArray, first: int, step: int) -> tuple[FloatArray, int
 
 
 @inline
-def _by_columns(matrix: FloatArray) -> tuple[FloatArray, int, int, int]:
-    return matrix.reshape(matrix.size), 0, 1, matrix.shape[1]
+def _by_columns(matrix: FloatArray, first: int) -> tuple[FloatArray, int, int, int]:
+    return matrix.reshape(matrix.size), first * matrix.shape[1], 1, matrix.shape[1]
 
 
 @subroutine
-def _standardise(layers: Layers, x: Array, step: int, start: int, count: int, out: FloatArray) -> None:
-    _, paths, dim = x.shape
-    centres, factors = layers.frames[0, step], layers.frames[1, step]
-    for i in range(count):
-        point = (step * paths + start + i) * dim
-        for j in range(0, dim, RUN):
-            offset = load_run(x, point + j, dim - j) - load_run(centres, j, dim - j)
-            store_run(out, i * out.shape[1] + j, RUN, offset * load_run(factors, j, dim - j))
-        out[i, dim] = 1.0
-
-
-@subroutine
-def _transpose(w: FloatArray, first: int, rows: int, count: int, panels: int, out: FloatArray) -> None:
+def _transpose(
+    w: FloatArray, first: int, rows: int, count: int, panels: int, out: FloatArray
+) -> None:
     """From `count` lines of each panel to a row for each neuron."""
     lanes, width = line_lanes(w), out.shape[1]
     for panel in range(panels):
@@ -86,13 +74,14 @@ def _transpose(w: FloatArray, first: int, rows: int, count: int, panels: int, ou
 def _write_controls(
     batch: Batch, step: int, start: int, count: int, unit: float, nudge: float, outputs: FloatArray
 ) -> None:
-    _, paths, width = batch.z.shape
+    _, paths, width = batch.normals.shape
     for i in range(count):
         place, gain = (step * paths + start + i) * width, full_like(load_run(outputs, 0, RUN), 0.0)
         for j in range(0, width, RUN):
             z = unit * load_run(outputs, i * outputs.shape[1] + j, width - j)
             gain += z * load_run(batch.normals, place + j, width - j)
-            store_run(batch.z, place + j, width - j, z)
+            if batch.z.size:
+                store_run(batch.z, place + j, width - j, z)
             if batch.nudged.size:
                 direction = load_run(batch.directions, (start + i) * width + j, width - j)
                 store_run(batch.nudged, place + j, width - j, z + nudge * direction)
@@ -108,8 +97,12 @@ def forward(
 
     With `is_activated`, the batch has the activations already.
     """
-    lanes, (steps, paths, noises), dim = line_lanes(w), batch.z.shape, batch.x.shape[2]
-    panels, size = -(-layers.neurons // lanes), tile.inputs.shape[0]
+    lanes, (steps, paths, noises), dim = (
+        line_lanes(w),
+        batch.normals.shape,
+        batch.inputs.shape[2] - 1,
+    )
+    panels, size = -(-layers.neurons // lanes), len(tile.outputs)
     one, other = activation.prepare(full_like(load_lines(w, 0, 2), activation.variance))
     for turn in range(share.taken.size):
         layer = claim(share, turn)
@@ -121,12 +114,13 @@ def forward(
         for start in range(0, paths, size):
             count = size if start + size <= paths else paths - start
             if not is_activated:
-                _standardise(layers, batch.x, step, start, count, tile.inputs)
                 inner = w, layer * layers.stride, lanes, rows * lanes
-                inputs, out = _by_rows(tile.inputs, 0, 1), _by_rows(values, start, lanes)
+                inputs, out = _by_rows(batch.inputs[step], start, 1), _by_rows(values, start, lanes)
                 call_at(layers.multiply, (dim + 1, inputs, inner, out, count, panels, False))
                 for i in range(start, start + count):
-                    for k in range(i * values.shape[1], i * values.shape[1] + panels * lanes, 2 * lanes):
+                    for k in range(
+                        i * values.shape[1], i * values.shape[1] + panels * lanes, 2 * lanes
+                    ):
                         value, slope = activation.evaluate(load_lines(values, k, 2), one, other)
                         store(values, k, value)
                         activation.keep_slope(slopes, k, slope)
@@ -146,7 +140,7 @@ def forward(
 def _write_cotangents(
     batch: Batch, step: int, start: int, count: int, pulls: Array, unit: float, out: FloatArray
 ) -> None:
-    _, paths, width = batch.z.shape
+    _, paths, width = batch.normals.shape
     for i in range(count):
         place = (step * paths + start + i) * width
         own = place if len(batch.directions) > 1 else (start + i) * width
@@ -168,8 +162,12 @@ def backward(
     Its derivative in Zₙ is pulls[0, n]·normalsₙ + pulls[1, n]·directionsₙ, and in the last layer's
     output pulls[0, -1].
     """
-    lanes, (steps, paths, noises), dim = line_lanes(w), batch.z.shape, batch.x.shape[2]
-    panels, size = -(-layers.neurons // lanes), tile.inputs.shape[0]
+    lanes, (steps, paths, noises), dim = (
+        line_lanes(w),
+        batch.normals.shape,
+        batch.inputs.shape[2] - 1,
+    )
+    panels, size = -(-layers.neurons // lanes), len(tile.outputs)
     for turn in range(share.taken.size):
         layer = claim(share, turn)
         if layer < 0:
@@ -187,7 +185,8 @@ def backward(
                 tile.outputs[i, 0] = weight * pulls[0, steps, start + i]
             hidden, out = _by_rows(values, start, lanes), (gradient, a, lanes, panel)
             call_at(
-                layers.multiply, (count, _by_columns(tile.outputs), hidden, out, outputs, panels, adds)
+                layers.multiply,
+                (count, _by_columns(tile.outputs, 0), hidden, out, outputs, panels, adds),
             )
             if not trains_inner:
                 continue
@@ -199,6 +198,5 @@ def backward(
                     kept = start * deltas.shape[1] + k
                     value, slope = load_lines(values, kept, 1), load_lines(slopes, kept, 1)
                     store(deltas, k, load_lines(deltas, k, 1) * activation.kept_slope(value, slope))
-            _standardise(layers, batch.x, step, start, count, tile.inputs)
-            inputs, out = _by_columns(tile.inputs), (gradient, b, lanes, panel)
+            inputs, out = _by_columns(batch.inputs[step], start), (gradient, b, lanes, panel)
             call_at(layers.multiply, (count, inputs, lines, out, dim + 1, panels, adds))

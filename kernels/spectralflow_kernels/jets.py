@@ -108,7 +108,10 @@ def walk(
             propose_tile(space, tiles, moves[0], move, start)
             new = _evaluate(activation, multiply, table, tiles.there, hidden[1], in_full)
             margin = 2.0 * (f - new[0]) - row(tiles.chances, 0)
-            f, laplacian = where_less(margin, 0, new[0], f), where_less(margin, 0, new[1], laplacian)
+            f, laplacian = (
+                where_less(margin, 0, new[0], f),
+                where_less(margin, 0, new[1], laplacian),
+            )
             _follow(margin, tiles.here, tiles.there, dim)
             _follow(margin, own, hidden[1], 2 * count if in_full else 0)
         if moves[2]:

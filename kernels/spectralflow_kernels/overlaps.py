@@ -75,7 +75,9 @@ def unshrink(
             if student.is_relu:
                 along += outer if student.bare else outer * item(w, start + (dim + c) * lanes)
         for j in range(dim):
-            gradient[start + j * lanes] = factor * item(summed, own + j * step) + along * points[k, j]
+            gradient[start + j * lanes] = (
+                factor * item(summed, own + j * step) + along * points[k, j]
+            )
     for k in range(len(weights)):
         for c in range(outputs):
             risk += overlaps[k, c] * weights[k, c] * (0.5 if k < student.neurons else 1.0)

@@ -1,37 +1,69 @@
 """Paths of a diffusion, and the recursion of Deep BSDE along them.
 
-Arrays are [step, path, entry].
+Arrays are [step, path, entry]. A kernel with `first` and `last` works on that range of the paths.
 """
 
 import math
+from typing import NamedTuple
 
-from .jit import Array, FloatArray, kernel
+from .jit import Array, FloatArray, kernel, subroutine
 from .normals import fill_normals, subkey
 from .runs import RUN, load_run, store_run
 
 
+class Framing(NamedTuple):
+    """Where to write x̂ = (x − centre)·factor, at the steps that these have."""
+
+    centres: Array
+    factors: Array
+    out: FloatArray  # with one more entry, which is left as it is
+
+
+@subroutine
+def _standardise_step(framing: Framing, step: int, x: Array, first: int, last: int) -> None:
+    centres, factors, out, dim = (
+        framing.centres[step],
+        framing.factors[step],
+        framing.out[step],
+        x.shape[1],
+    )
+    for i in range(first, last):
+        for j in range(0, dim, RUN):
+            offset = load_run(x, i * dim + j, dim - j) - load_run(centres, j, dim - j)
+            store_run(out, i * (dim + 1) + j, dim - j, offset * load_run(factors, j, dim - j))
+
+
+@kernel
+def standardise(framing: Framing, x: Array, first: int, last: int) -> None:
+    for step in range(len(framing.out)):
+        _standardise_step(framing, step, x[step], first, last)
+
+
 @kernel
 def diffuse(
-    key: int, before: int, shift: Array, scale: Array, normals: FloatArray, x: Array, first: int,
-    last: int,
+    key: int, before: int, shift: Array, scale: Array, normals: FloatArray, x: Array,
+    framing: Framing, first: int, last: int,
 ) -> None:  # fmt: skip
-    """For this range of paths: draw as `normals` does, and set xₙ₊₁ = xₙ + shift + scale·normalsₙ."""
-    steps, paths, dim = normals.shape
+    """Draw as the kernel `normals` does, set xₙ₊₁ = xₙ + shift + scale·normalsₙ, and `standardise`.
+
+    If `x` has too few rows they are used in a cycle, which ends with the last.
+    """
+    steps, _, dim = normals.shape
     for step in range(steps):
-        start, stop = (step * paths + first) * dim, (step * paths + last) * dim
-        fill_normals(subkey(key, step), (before + first) * dim // 2, normals, start, stop)
-        for point in range(start, stop, dim):
+        old, new, own = x[(step - steps - 1) % len(x)], x[(step - steps) % len(x)], normals[step]
+        fill_normals(subkey(key, step), (before + first) * dim // 2, own, first * dim, last * dim)
+        if step < len(framing.out):
+            _standardise_step(framing, step, old, first, last)
+        for point in range(first * dim, last * dim, dim):
             for j in range(0, dim, RUN):
                 left = dim - j
-                moved = load_run(x, point + j, left) + load_run(shift, j, left)
-                moved += load_run(scale, j, left) * load_run(normals, point + j, left)
-                store_run(x, point + paths * dim + j, left, moved)
+                moved = load_run(old, point + j, left) + load_run(shift, j, left)
+                moved += load_run(scale, j, left) * load_run(own, point + j, left)
+                store_run(new, point + j, left, moved)
 
 
 @kernel
-def advance_value(
-    y: Array, h: Array, gains: Array, dt: float, step: int, values: Array
-) -> None:
+def advance_value(y: Array, h: Array, gains: Array, dt: float, step: int, values: Array) -> None:
     """Keep these values as hₙ, for Yₙ₊₁ = Yₙ − (3hₙ − hₙ₋₁)·dt/2 + √dt·gainsₙ, with h₋₁ = h₀.
 
     That is Adams and Bashforth's rule. There may be values for several steps in a row.
@@ -50,7 +82,9 @@ def nudge_values(y: Array, units: Array, rounding: float, out: Array) -> None:
     """By a step that suits a finite difference."""
     for step in range(len(out)):
         for i in range(y.shape[1]):
-            out[step, i] = y[step, i] + math.sqrt(rounding * units[step] * (abs(y[step, i]) + units[step]))
+            out[step, i] = y[step, i] + math.sqrt(
+                rounding * units[step] * (abs(y[step, i]) + units[step])
+            )
 
 
 @kernel

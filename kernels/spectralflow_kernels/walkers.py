@@ -119,7 +119,12 @@ def propose_tile(space: Space, tiles: Tiles, key: int, move: int, start: int) ->
     Each keeps a random part of its place within its own Gaussian, and lands in any of them. So
     there is no step to tune, and barriers are no obstacle.
     """
-    dim, gaussians, there, chances = len(space.metric), len(space.weights), tiles.there, tiles.chances
+    dim, gaussians, there, chances = (
+        len(space.metric),
+        len(space.weights),
+        tiles.there,
+        tiles.chances,
+    )
     width, key = there.shape[1], subkey(key, move)
     fill_normals(subkey(key, 0), start * dim // 2, there, 0, dim * width)
     for pair in range(2 if gaussians > 1 else 1):
@@ -169,9 +174,7 @@ def _log_derivatives(space: Space, tiles: Tiles, j: int) -> tuple[Vector, Vector
 
 
 @subroutine
-def measure_tile(
-    space: Space, tiles: Tiles, sums: Array, x: Array, start: int, count: int
-) -> None:
+def measure_tile(space: Space, tiles: Tiles, sums: Array, x: Array, start: int, count: int) -> None:
     """From ∇f, and Δf in the spare row after it, write these walkers' x and last two `sums`.
 
     The rows of `sums` are f; −Δφ/φ; and Δf + 2∇f·∇log φ, whose mean under |φ|² is 0 by parts.

@@ -45,7 +45,10 @@ class Exponent:
     def __init__(self, network: Network, envelope: Envelope, c: float) -> None:
         self._network, self._space, dtype = network, envelope.space(c), network.packing.dtype
         self._symmetries = np.array(envelope.symmetries, order="C")
-        self._copies, self._width = len(self._symmetries), walkers.LINES * LINE_BYTES // dtype.itemsize
+        self._copies, self._width = (
+            len(self._symmetries),
+            walkers.LINES * LINE_BYTES // dtype.itemsize,
+        )
         rows = walkers.tile_rows(*envelope.means.shape)
         room = partial(aligned_zeros, rows, self._width, dtype=dtype)
         self._work: dict[int, FloatArray] = defaultdict(room)  # by thread
@@ -125,7 +128,9 @@ class _LayerExponent(Exponent):
         self._cotangents = zeros(len(self._kept) * self._width)
         # By thread.
         self._tables: dict[int, FloatArray] = defaultdict(partial(zeros, neurons, self._dim + 3))
-        self._hidden: dict[int, FloatArray] = defaultdict(partial(zeros, 2, 2 * neurons, self._width))
+        self._hidden: dict[int, FloatArray] = defaultdict(
+            partial(zeros, 2, 2 * neurons, self._width)
+        )
         self._walks: dict[tuple[int, bool], _Walk] = {}
         self._pullback: tuple[Program, FloatArray] | None = None
 

@@ -77,9 +77,7 @@ class Wave:
         sums, x = self.exponent.survey(w, z, Moves())
         return self._potential(drop_column_axis(x)) + sums[1], sums[2]
 
-    def write_cotangents(
-        self, survey: Survey, scale: float, out: Array
-    ) -> float:
+    def write_cotangents(self, survey: Survey, scale: float, out: Array) -> float:
         """The energy's derivative in f at each walker. Returns how rough φ is, as an energy."""
         sums, x = survey
         energies = hot_call(self._potential, len(x), drop_column_axis(x.copy())) + sums[1]

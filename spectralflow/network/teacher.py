@@ -56,7 +56,11 @@ class Teacher(Objective, Storable):
         outer = np.broadcast_to(self.parameters["a"], structure.shape("a", len(b))).reshape(
             len(b), -1
         )
-        layout, self._points, weights = self._layout(len(b)), np.empty(b.shape), np.empty(outer.shape)
+        layout, self._points, weights = (
+            self._layout(len(b)),
+            np.empty(b.shape),
+            np.empty(outer.shape),
+        )
         own = Student(activation == "relu", len(b), layout.rows, -1.0, False)
         self._packed = layout.pack({})
         shrink(own, layout.pack({"a": outer, "b": b}), self._packed, self._points, weights)

@@ -31,27 +31,31 @@ class Controls(Network):
         self.packing, self.outputs, self.steps = packing, outputs, len(packing.layouts) - 1
         self._activation, self._kernel = activation, activation.kernel(False)
         self._trains_inner = not {"b", "bias", "b0", "bias0"} <= set(frozen)
-        layout, inputs = packing.layouts[0], packing.structure.inputs
+        layout = packing.layouts[0]
         # Rows of an odd number of lines spread over all the sets of a cache.
         self._width = (round_up(layout.panels, 2) + 1) * layout.lanes
         self._kept = 1 if hasattr(self._kernel, "slope_from") else 2
         self.kept_bytes = self._kept * self._width * packing.dtype.itemsize  # of one path and step
-        rows = [(round_up(size, layout.lanes) | layout.lanes) for size in (inputs + 1, outputs)]
+        row = round_up(outputs, layout.lanes) | layout.lanes
         tile = min(_TILE, max(6, 2**20 // self._width))
-        shapes = (tile, rows[0]), (tile, rows[1]), (tile, self._width), (self._width, rows[1])
-        self._tiles: dict[int, Tile] = defaultdict(partial(_tile, shapes, packing.dtype))  # by thread
+        shapes = (tile, row), (tile, self._width), (self._width, row)
+        self._tiles: dict[int, Tile] = defaultdict(
+            partial(_tile, shapes, packing.dtype)
+        )  # by thread
         self._gradient = aligned_zeros(packing.size, dtype=packing.dtype)
         per_panel = 1.5e-10 * layout.rows + 8 * activation.seconds(False)
         self._seconds = self.steps * (layout.panels * per_panel + 5e-10 * layout.rows)  # for a path
 
-    def layers(self, frames: tuple[Array, Array], units: Array) -> Layers:
+    def layers(self, units: Array) -> Layers:
         packing = self.packing
         multiply = multiply_address(packing.dtype)
-        return Layers(packing.neurons, packing.layouts[0].size, np.array(frames), units, multiply)
+        return Layers(packing.neurons, packing.layouts[0].size, units, multiply)
 
     def activations(self, paths: int) -> tuple[FloatArray, FloatArray]:
         """Room for a batch's values and slopes."""
-        kept = aligned_zeros(self._kept, self.steps + 1, paths, self._width, dtype=self.packing.dtype)
+        kept = aligned_zeros(
+            self._kept, self.steps + 1, paths, self._width, dtype=self.packing.dtype
+        )
         return kept[0], kept[-1]
 
     def _share(self, kernel: Any, paths: int, *arguments: Any) -> None:
@@ -59,13 +63,17 @@ class Controls(Network):
         for parts in schedule(count, paths * self._seconds, 1):
             first = parts[0].start
             taken = np.zeros(min(parts[-1].stop, count) - first, np.int64)
-            shares = (Share(taken, first, p.start - first, min(p.stop, count) - first) for p in parts)
-            tasks = [partial(kernel, *arguments, self._tiles[n], own) for n, own in enumerate(shares)]
+            shares = (
+                Share(taken, first, p.start - first, min(p.stop, count) - first) for p in parts
+            )
+            tasks = [
+                partial(kernel, *arguments, self._tiles[n], own) for n, own in enumerate(shares)
+            ]
             together(*tasks)
 
     def advance(self, layers: Layers, batch: Batch, w: FloatArray, nudge: float) -> None:
-        """Fill in the batch from its x, normals and directions."""
-        paths = batch.x.shape[1]
+        """Fill in the batch from its inputs, normals and directions."""
+        paths = batch.inputs.shape[1]
         self._share(kernels.forward, paths, self._kernel, False, layers, batch, w, nudge)
         if isinstance(self._kernel, Identity):  # which left the arguments of the user's activation
             spread(partial(self._activate, batch), self.steps + 1, paths * self._seconds, 1)
@@ -81,7 +89,7 @@ class Controls(Network):
     ) -> FloatArray:
         """The gradient as one row. With `add` it includes the batches before."""
         arguments = layers, batch, w, pulls, weight, self._trains_inner, self._gradient, add
-        self._share(kernels.backward, batch.x.shape[1], self._kernel, *arguments)
+        self._share(kernels.backward, batch.inputs.shape[1], self._kernel, *arguments)
         return self._gradient[None]
 
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:

@@ -18,6 +18,8 @@ from ..threads import share
 
 Coefficient = ArrayLike | Callable[..., Any]
 
+_NO_FRAMING = paths.Framing(np.empty((0, 0)), np.empty((0, 0)), np.empty((0, 0, 0)))
+
 
 def _stated(name: str, given: Coefficient) -> Array | UserFunction:
     return UserFunction(name, given) if callable(given) else real_array(name, given)
@@ -88,17 +90,24 @@ class Diffusion:
         return np.asarray(values).reshape(-1, *(own or (1,)))
 
     def walk(
-        self, key: int, before: int, t: float, dt: float, x: Array, draws: FloatArray
-    ) -> None:
-        """Fill `x[1:]` from `x[0]`, and `draws` with ΔW/√dt, for this key's paths from `before` on."""
+        self, key: int, before: int, t: float, dt: float, starts: Array, x: Array,
+        draws: FloatArray, framing: paths.Framing = _NO_FRAMING, *, only_ends: bool = False,
+    ) -> None:  # fmt: skip
+        """Fill `x`, and `draws` with ΔW/√dt, for this key's paths from number `before` on.
+
+        With `only_ends`, all but `x[-1]` may be left out.
+        """
         drift, sigma, root = self.drift, self.sigma, math.sqrt(dt)
-        over_paths = partial(share, size=x.shape[1], seconds=5e-10 * draws.size, unit=2)
+        over_paths = partial(share, size=x.shape[1], seconds=7e-10 * draws.size, unit=2)
         if isinstance(drift, np.ndarray) and isinstance(sigma, np.ndarray) and sigma.ndim < 2:
             shift, scale = np.empty((2, self.dim))
             shift[:], scale[:] = dt * drift, root * sigma
-            over_paths(paths.diffuse, key, before, shift, scale, draws, x)
+            x = x[-2:] if only_ends else x
+            x[(-1 - len(draws)) % len(x)] = starts
+            over_paths(paths.diffuse, key, before, shift, scale, draws, x, framing)
             return
         over_paths(normals, key, before, draws)
+        x[0] = starts
         for step, kicks in enumerate(np.multiply(draws, root, dtype=np.float64)):
             now, here = t + step * dt, x[step]
             sigma = self.at("sigma", now, here)
@@ -112,6 +121,8 @@ class Diffusion:
             there += dt * pull
             if isinstance(drift, UserFunction):
                 there += dt / 2 * (self.at("drift", now + dt, there) - pull)
+        if len(framing.out):
+            over_paths(paths.standardise, framing, x)
 
 
 def _called(function: UserFunction, t: float, x: Array) -> Array:

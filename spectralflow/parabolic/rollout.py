@@ -1,8 +1,8 @@
 """The terminal loss of Deep BSDE on a batch of paths, and its adjoint."""
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,20 +17,31 @@ from ..hot_calls import hot_call
 from ..network.network import Network
 from ..randomness import new_key
 from .controls import Controls
-from .source import Along, Arguments, first_fault
+from .source import Along, Arguments, Result, first_fault
 
 if TYPE_CHECKING:
     from .objective import ParabolicPDE
 
 _STEP_BYTES = 640 * 2**10  # of a batch: few enough for the caches, and enough to repay calls of h
-_CAP = 512
 _MOST_BYTES = 2**27
+
+
+class _Paths(NamedTuple):
+    """A batch's part in a draw."""
+
+    key: int
+    sign_key: int
+    before: int
+    starts: Array
 
 
 class _Room(NamedTuple):
     """The arrays for one number of paths."""
 
     batch: Batch
+    without_z: Batch
+    framing: paths.Framing
+    x: Array
     y: Array
     h: Array
     pulls: Array
@@ -48,11 +59,11 @@ class Rollout:
         require_memory(f"{n:,} paths", 3 * n * pde.inputs, "Lower batch or evaluation_size.")
         self._pde, self._controls, self._n, steps = pde, network, n, network.steps
         self._dt, self._sizes = pde.horizon / steps, pde._units.sizes(steps)
-        self._layers = network.layers(pde._units.frames(steps), pde._z_units(steps))
+        self._layers, self._frames = network.layers(pde._z_units(steps)), pde._units.frames(steps)
         d, k = pde.inputs, pde.outputs
-        each = 8 * d + 20 * k + network.kept_bytes + 64
+        each = 16 * d + 20 * k + network.kept_bytes + 64
         # A batch should also repay reading the weights, whose size grows with d + k.
-        wanted = max(_STEP_BYTES // each, min(4 * (d + k), _CAP))
+        wanted = max(_STEP_BYTES // each, min(4 * (d + k), 512))
         most = max(min(wanted, _MOST_BYTES // (steps * each)), min(d + k, 96))
         size = min(n, round_up(math.ceil(n / math.ceil(n / most)), 2))
         floats = 2 * size * (steps + 1) * each / 8
@@ -62,36 +73,59 @@ class Rollout:
 
     def _room(self, n: int) -> _Room:
         pde, steps = self._pde, self._controls.steps
-        x, (z, nudged) = aligned_zeros(steps + 1, n, pde.inputs), aligned_zeros(2, steps, n, pde.outputs)
+        x, (z, nudged) = (
+            aligned_zeros(steps + 1, n, pde.inputs),
+            aligned_zeros(2, steps, n, pde.outputs),
+        )
         y, gains, h, u = (np.zeros((steps + extra, n)) for extra in (1, 1, 0, 0))
         hidden = self._controls.activations(n)
-        batch = Batch(x, np.empty(z.shape, np.float32), z, nudged, np.empty_like(z[:1]), gains, *hidden)
+        inputs = np.ones((steps, n, pde.inputs + 1), self._controls.packing.dtype)
+        draws, directions = np.empty(z.shape, np.float32), np.empty_like(z[:1])
+        batch = Batch(inputs, draws, z, nudged, directions, gains, *hidden)
+        without_z = batch._replace(z=z[:0], nudged=z[:0], directions=z[:0])
         at = Arguments(np.arange(steps) * self._dt, x[:-1], y[:-1], z)
         others = Along(at._replace(u=u)), Along(at._replace(z=nudged))
-        return _Room(batch, y, h, np.zeros((2, steps + 1, n)), Along(at), *others)
+        return _Room(
+            batch,
+            without_z,
+            paths.Framing(*self._frames, inputs),
+            x,
+            y,
+            h,
+            np.zeros((2, steps + 1, n)),
+            Along(at),
+            *others,
+        )
 
-    def _batches(self, rng: np.random.Generator) -> Iterator[tuple[int, _Room]]:
-        """Each with its paths drawn, and the number of the first."""
-        diffusion = self._pde._diffusion
-        key, starts = new_key(rng), diffusion.starts(rng, self._n)
-        for before in self._starts:
-            own = starts[before : before + self._starts.step]
-            room = self._rooms[len(own)]
-            room.batch.x[0] = own
-            diffusion.walk(key, before, 0.0, self._dt, room.batch.x, room.batch.normals)
-            yield before, room
+    def _batches(self, rng: np.random.Generator) -> list[_Paths]:
+        key, starts = new_key(rng), self._pde._diffusion.starts(rng, self._n)
+        sign_key, size = new_key(rng), self._starts.step
+        return [_Paths(key, sign_key, i, starts[i : i + size]) for i in self._starts]
 
-    def _advance(self, w: FloatArray, room: _Room, nudge: float) -> tuple[Array, float]:
+    def _trying(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        source = self._pde._source
+        return source.trying(job, *arguments) if source else job(*arguments)
+
+    def _advance(self, w: FloatArray, own: _Paths, nudge: float) -> tuple[Array, float]:
         """The misses Y_T − g(X_T), and the sum of their squares."""
-        pde, (batch, y, h, *_) = self._pde, room
-        given = batch if nudge else batch._replace(nudged=batch.nudged[:0])
-        self._controls.advance(self._layers, given, w, nudge)
+        pde, room = self._pde, self._rooms[len(own.starts)]
+        batch, y, h, uses = room.batch, room.y, room.h, pde._source.uses if pde._source else ()
+        pde._diffusion.walk(
+            own.key, own.before, 0.0, self._dt, own.starts, room.x, batch.normals, room.framing,
+            only_ends="x" not in uses,
+        )  # fmt: skip
+        if nudge:
+            normals(own.sign_key, own.before, batch.directions, 0, len(own.starts))
+            np.copysign(1.0, batch.directions, out=batch.directions)
+        else:
+            batch = room.without_z._replace(z=batch.z) if "z" in uses else room.without_z
+        self._controls.advance(self._layers, batch, w, nudge)
         y[0] = pde._units.level + self._sizes[0] * batch.gains[-1]
         if pde._source:
             pde._source.advance(room.at, y, h, batch.gains, self._dt)
         else:
             paths.advance_value(y, h, batch.gains, self._dt, 0, h.reshape(-1))
-        ends = drop_column_axis(batch.x[-1])
+        ends = drop_column_axis(room.x[-1])
         misses = y[-1] - hot_call(pde._terminal, len(ends), ends.copy())
         if not (summed := float(np.dot(misses, misses))) < math.inf:
             pde._terminal(ends)  # to name any fault of its own
@@ -118,7 +152,7 @@ class Rollout:
         """
         source, batch = self._pde._source, room.batch
         if not (source and nudge):
-            return batch._replace(directions=batch.directions[:0])
+            return room.without_z
         sizes = nudge * self._layers.units[:, None]
         if not exact:
             room.pulls[1, :-1] *= (source.values(room.nudged_z) - room.h) / sizes
@@ -133,41 +167,33 @@ class Rollout:
     def loss(self, w: FloatArray, rng: np.random.Generator) -> float:
         """E(Y_T − g(X_T))², which is infinite where Y is lost."""
         with np.errstate(all="ignore"):
-            summed = sum(self._advance(w, room, 0.0)[1] for _, room in self._batches(rng))
+            summed = sum(self._trying(self._advance, w, own, 0.0)[1] for own in self._batches(rng))
         return summed / self._n if summed < math.inf else math.inf
 
     def gradient(
         self, w: FloatArray, rng: np.random.Generator, *, exact: bool = False
     ) -> tuple[float, FloatArray]:
         """The loss on the same paths, and its gradient: `exact`, or else without bias."""
-        source, summed, sign_key = self._pde._source, 0.0, None
+        summed = 0.0
         with np.errstate(all="ignore"):
-            for before, room in self._batches(rng):
-                sign_key = new_key(rng) if sign_key is None else sign_key
-                while True:
-                    uses = source and source.uses
-                    nudge = self._draw_signs(room.batch.directions, sign_key, before)
-                    misses, squares = self._advance(w, room, nudge)
-                    if not squares < math.inf and (fault := first_fault(room.at.at, room.h)):
-                        raise SolveError(
-                            f"source {fault}. Define it there too; or if that is far from the "
-                            "solution, the run diverged, so give a smaller dt or more steps."
-                        )
-                    self._pull(room, misses)
-                    batch = self._with_slopes_in_z(room, nudge, exact)
-                    if uses == (source and source.uses):  # or else h needed more after all
-                        break
+            for own in self._batches(rng):
+                squares, batch, pulls = self._trying(self._both_ways, w, own, exact)
                 summed += squares
                 rows = self._controls.retreat(
-                    self._layers, batch, w, room.pulls, 1 / self._n, before > 0
+                    self._layers, batch, w, pulls, 1 / self._n, own.before > 0
                 )
         return summed / self._n, rows
 
-    def _draw_signs(self, out: Array, key: int, before: int) -> float:
-        """If h needs z. Returns the step of a difference along them, in the units of Z, or 0."""
-        source = self._pde._source
-        if not (source and "z" in source.uses):
-            return 0.0
-        normals(key, before, out, 0, out.shape[1])
-        np.copysign(1.0, out, out=out)
-        return math.sqrt(source.function.rounding / out.shape[2])
+    def _both_ways(self, w: FloatArray, own: _Paths, exact: bool) -> tuple[float, Batch, Array]:
+        """The summed loss, and what the layers need for its gradient."""
+        source, room, nudge = self._pde._source, self._rooms[len(own.starts)], 0.0
+        if source and "z" in source.uses:  # the step of a difference, in the units of Z
+            nudge = math.sqrt(source.function.rounding / self._pde.outputs)
+        misses, squares = self._advance(w, own, nudge)
+        if not squares < math.inf and (fault := first_fault(room.at.at, room.h)):
+            raise SolveError(
+                f"source {fault}. Define it there too; or if that is far from the "
+                "solution, the run diverged, so give a smaller dt or more steps."
+            )
+        self._pull(room, misses)
+        return squares, self._with_slopes_in_z(room, nudge, exact), room.pulls

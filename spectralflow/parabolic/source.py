@@ -5,7 +5,7 @@ it can, and is not differentiated in an argument that it ignores.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from spectralflow_kernels.paths import advance_value
 from ..arrays import Array
 from ..checks import UserFunction
 from ..hot_calls import hot_call
+
+Result = TypeVar("Result")
 
 
 class Arguments(NamedTuple):
@@ -79,37 +81,36 @@ class Source:
             raise ValueError(f"source must be finite, but {fault}")
         return values
 
-    def _retrying(self, job: Callable[[], None]) -> None:
-        """A branch of h that is rarely taken may need an argument after all."""
+    def trying(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        """Do a job that calls h, and if it fails do it again with all the arguments.
+
+        A branch of h that is rarely taken may need one after all.
+        """
         try:
-            job()
+            return job(*arguments)
         except Exception:
-            if len(self.uses) == len(Arguments._fields):
+            if len(used := self.uses) == len(Arguments._fields):
                 raise
-            self.uses = frozenset(Arguments._fields)
-            job()
+        self.uses = frozenset(Arguments._fields)
+        try:
+            return job(*arguments)
+        except Exception:
+            self.uses = used
+            raise
 
     def values(self, along: Along) -> Array:
         h: Array = np.empty(along.at.u.shape)
-
-        def job() -> None:
-            calls = along.calls(self.uses, at_once="t" not in self.uses)
-            for row, arguments in zip(h.reshape(len(calls), -1), calls, strict=True):
-                row[:] = hot_call(self.function, len(row), *arguments)
-
-        self._retrying(job)
+        calls = along.calls(self.uses, at_once="t" not in self.uses)
+        for row, arguments in zip(h.reshape(len(calls), -1), calls, strict=True):
+            row[:] = hot_call(self.function, len(row), *arguments)
         return h
 
     def advance(self, along: Along, y: Array, h: Array, gains: Array, dt: float) -> None:
         """Fill `y[1:]` from `y[0]`, and h. The argument u must be a view of `y[:-1]`."""
-
-        def job() -> None:
-            calls = along.calls(self.uses, at_once=self.uses.isdisjoint("tu"))
-            n = h.size // len(calls)
-            for step, arguments in enumerate(calls):
-                advance_value(y, h, gains, dt, step, hot_call(self.function, n, *arguments))
-
-        self._retrying(job)
+        calls = along.calls(self.uses, at_once=self.uses.isdisjoint("tu"))
+        n = h.size // len(calls)
+        for step, arguments in enumerate(calls):
+            advance_value(y, h, gains, dt, step, hot_call(self.function, n, *arguments))
 
 
 def _seen(at: Arguments, uses: Any) -> list[Any]:

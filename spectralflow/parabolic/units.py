@@ -139,8 +139,7 @@ def _walk(
     pair[2], dt = x[0], times[1] / substeps
     for i, t in enumerate(times[:-1]):
         for substep in range(0, substeps, 2):
-            pair[0] = pair[2]
-            diffusion.walk(new_key(rng), 0, t + substep * dt, dt, pair, draws)
+            diffusion.walk(new_key(rng), 0, t + substep * dt, dt, pair[2], pair, draws)
         x[i + 1] = pair[2]
 
 
