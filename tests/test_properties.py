@@ -112,14 +112,12 @@ def test_scaling_the_energy_scales_time(seed, dim, power, rate, particles):
 def test_the_banded_path_equals_the_fft_path(seed, dim, modes, reaction, birth_death):
     torus, densities = RandomTorus(seed, dim), {}
     flow = torus.flow(reaction=reaction, birth_death=birth_death)
-    for path in "banded", "fft", "matrices":
+    for path in "banded", "fft":
         with pytest.MonkeyPatch.context() as patch:
-            for name, own in ("prefers_band", "banded"), ("prefers_matrices", "matrices"):
-                patch.setattr(spectral_system, name, lambda *_, answer=path == own: answer)
+            patch.setattr(spectral_system, "prefers_band", lambda *_, own=path: own == "banded")
             solution = sf.solve(flow, sf.Spectral(modes), END, dt=END / 4, save_at=[END])
-        assert path in ("matrices", solution.stats["path"])
+        assert solution.stats["path"] == path
         densities[path] = solution[0].density(torus.probes)
-    assert_allclose(densities["matrices"], densities["fft"], rtol=1e-12)
     assert_allclose(densities["banded"], densities["fft"], rtol=1e-12)
 
 

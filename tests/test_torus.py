@@ -8,23 +8,21 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import i0
 
 import spectralflow as sf
-from spectralflow.torus import dense_dynamics, fft_products, spectra, spectral_system, sums
+from spectralflow.torus import grid_rows, lifting, spectra, spectral_system, sums
 from torus_twins import ALL_TERMS, DOMAINS, bumpy, dense_solution, full_flow, probes, wave
 
 PLANE, GAUSSIAN = DOMAINS[2], sf.GaussianKernel(1.2)
 MODES = {1: (26,), 2: (12, 19), 3: (7, 9, 10)}
 
 
-@pytest.fixture(params=["dense", "dense in slabs", "banded", "fft"])
+@pytest.fixture(params=[(kind, threads) for kind in ("banded", "fft") for threads in (1, 2, 3)])
 def path(request, monkeypatch):
-    monkeypatch.setattr(spectral_system, "prefers_band", lambda *_: request.param == "banded")
+    kind, threads = request.param
+    monkeypatch.setattr(spectral_system, "prefers_band", lambda *_: kind == "banded")
     monkeypatch.setattr(spectral_system, "TAIL_LIMIT", 0.5)  # the twin needs few modes
-    if not request.param.startswith("dense"):
-        monkeypatch.setattr(spectral_system, "prefers_matrices", lambda *_: False)
-    if request.param != "dense":
-        for module in dense_dynamics, fft_products:
-            monkeypatch.setattr(module, "_WORTH_A_THREAD", 1)
-    monkeypatch.setattr(fft_products, "_BLOCK_POINTS", 200)
+    monkeypatch.setattr(lifting, "available", lambda: threads)
+    monkeypatch.setattr(lifting, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(grid_rows, "_BLOCK_POINTS", 200)
 
 
 @pytest.mark.parametrize("terms", ALL_TERMS, ids=str)

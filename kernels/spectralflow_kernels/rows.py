@@ -22,44 +22,6 @@ Series = tuple[Array, int]  # where its coefficients start
 LANES = BLOCK // 2  # rows are padded to this many floats
 
 
-@kernel
-def spread_rows(
-    spectrum: ComplexArray,
-    places: IndexArray,
-    factors: ComplexArray,
-    first: int,
-    stop: int,
-    out: ComplexArray,
-) -> None:
-    """Put some columns of each row, times its factor for each field, at its place in `out`."""
-    for field in range(factors.shape[0]):
-        for row in range(places.size):
-            factor = factors[field, row]
-            source, target = spectrum[row, first:stop], out[field, places[row], first:stop]
-            for k in range(source.size):
-                target[k] = factor * source[k]
-
-
-@kernel
-def collect_rows(
-    fields: ComplexArray,
-    places: IndexArray,
-    factors: ComplexArray,
-    first: int,
-    stop: int,
-    out: ComplexArray,
-) -> None:
-    """The reverse of `spread_rows`, which sums over the fields."""
-    for row in range(places.size):
-        target = out[row, first:stop]
-        for k in range(target.size):
-            target[k] = 0.0
-        for field in range(factors.shape[0]):
-            factor, source = factors[field, row], fields[field, places[row], first:stop]
-            for k in range(target.size):
-                target[k] += factor * source[k]
-
-
 class Convolution(NamedTuple):
     """For V up to `band` along the last axis, and the floats of each row from `first` to `stop`."""
 

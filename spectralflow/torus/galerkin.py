@@ -10,9 +10,7 @@ from spectralflow_kernels.field import Field
 from spectralflow_kernels.runge_kutta import PythonDynamics
 from spectralflow_kernels.spectral import restore_mass
 
-from ..arrays import Array, aligned_zeros, padded_size, round_up
-from ..domains import Torus
-from ..terms import Terms
+from ..arrays import Array, aligned_zeros, padded_size
 from . import spectra
 from .risks import ToeplitzField, as_function
 from .spectra import Bands
@@ -21,15 +19,8 @@ from .spectra import Bands
 Products = Callable[[Array, Array, Array], None]
 
 
-def convolution(
-    last: int, band: int, domain: Torus, terms: Terms, columns: slice = slice(None)
-) -> rows.Convolution:
-    """For these wavenumbers of the last axis."""
-    turns = aligned_zeros(round_up(2 * last + 2, rows.LANES))
-    turns[: 2 * last + 2] = np.repeat(np.arange(last + 1) * domain._scales[-1] ** 2, 2)
-    scratch = aligned_zeros(turns.size + 2 * padded_size(2 * band)), np.zeros(2 * band + 2)
-    first, stop, _ = columns.indices(last + 1)
-    return rows.Convolution(band, turns, terms.growth, 2 * first, 2 * stop, *scratch)
+def shares(count: int, parts: int) -> list[tuple[int, int]]:
+    return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
 def layout_of(lasts: Bands, bands: Bands, tail_firsts: Bands) -> rows.Layout:

@@ -15,10 +15,10 @@ from ..checks import require_memory
 from ..errors import SolveError
 from ..system import Stepping, System
 from . import spectra
-from .dense_dynamics import dense_dynamics, prefers_matrices
 from .free_energy import is_local_minimum
 from .functions import WIDEST, PeriodicFunction
-from .galerkin import Galerkin, layout_of
+from .galerkin import layout_of
+from .lifting import lifted_dynamics
 from .measures import Atoms, nothing
 from .problem import Problem
 from .risks import ToeplitzField
@@ -35,7 +35,7 @@ _LEVEL_BASE = 32  # a level has one digit for each axis: its refinements
 
 def prefers_band(last: int, band: int, dim: int = 1) -> bool:
     """Whether the direct convolution beats FFTs."""
-    return last * band < 1500 + 4 * last * math.log2(last) if dim == 1 else band <= 24
+    return last * band < 1500 + 4 * last * math.log2(last) if dim == 1 else band <= 32
 
 
 def fixed_bands(modes: int | tuple[int, ...], dim: int) -> Bands:
@@ -165,13 +165,7 @@ class SpectralSystem(System):
         lasts, domain, terms = self._lasts, self._problem.domain, self._problem.terms
         layout = layout_of(lasts, bands, self._tail_firsts)
         self._path = "banded" if is_banded else "fft"
-        if prefers_matrices(lasts, bands) and not terms.needs_logarithm:
-            self._path = "banded"
-            return dense_dynamics(field, layout, lasts, bands, domain, terms)
-        from .fft_products import FftProducts  # importing pyFFTW takes longer than most runs
-
-        products = FftProducts(lasts, bands, domain, terms, is_banded)
-        return Galerkin(field, products, layout, terms.birth_share)
+        return lifted_dynamics(field, layout, lasts, bands, domain, terms, is_banded)
 
     def _unresolved(self, what: str) -> str:
         if self._modes is not None:
