@@ -63,13 +63,12 @@ class Cursor(Storable):
 def _take_steps(dynamics: rk.Dynamics, *arguments: Any) -> tuple[int, int]:
     """The routine compiled if the dynamics can be, and the same source as Python otherwise."""
     routine: Any = rk.take_steps
-    outcome: tuple[int, int]
     if isinstance(dynamics, tuple):
-        outcome = routine(dynamics, *arguments)
+        status, passed = routine(dynamics, *arguments)
     else:
         with np.errstate(all="ignore"):  # a diverging step is reported through its energy
-            outcome = routine.py_func(dynamics, *arguments)
-    return outcome
+            status, passed = routine.py_func(dynamics, *arguments)
+    return status, passed
 
 
 class Integrator:

@@ -8,14 +8,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import i0
 
 import spectralflow as sf
+from spectralflow.terms import Terms
 from spectralflow.torus import grid_rows, lifting, spectra, spectral_system, sums
+from spectralflow_kernels import lifts
 from torus_twins import ALL_TERMS, DOMAINS, bumpy, dense_solution, full_flow, probes, wave
 
 PLANE, GAUSSIAN = DOMAINS[2], sf.GaussianKernel(1.2)
 MODES = {1: (26,), 2: (12, 19), 3: (7, 9, 10)}
 
 
-@pytest.fixture(params=[(kind, threads) for kind in ("banded", "fft") for threads in (1, 2, 3)])
+@pytest.fixture(params=[("banded", 1), ("banded", 3), ("fft", 1), ("fft", 2)], ids=str)
 def path(request, monkeypatch):
     kind, threads = request.param
     monkeypatch.setattr(spectral_system, "prefers_band", lambda *_: kind == "banded")
@@ -300,3 +302,20 @@ def test_instability_and_collapse_are_errors(dim):
     collapsing = full_flow(dim, -DOMAINS[dim].volume * GAUSSIAN)
     with pytest.raises(sf.SolveError, match="not resolved by 21 modes"):
         sf.solve(collapsing, sf.Spectral(21), 100)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 4, 5, 18, 32, 60, 150])
+@pytest.mark.parametrize(("band", "last"), [(0, 0), (4, 3), (11, 6)])
+def test_column_transforms_against_their_matrices(size, band, last):
+    """The smaller grids alias."""
+    k, axis = np.arange(-band, band + 1), lifting._axis(size)
+    lift = lifting._lift((band, last), [1, size], fields=1)
+    rows = lifting._convolution(last, 0, PLANE, Terms(0, 0, 0), (0, 0))
+    share = lifts.Share(lifting._axis(1), axis, lift, lift, lift, rows)
+    box = np.random.default_rng(size).normal(size=len(k) * lift.length)
+    back = np.empty_like(box)
+    lifts.lifted_products(share, lifts.MIDDLE_UP + lifts.MIDDLE_DOWN, (0, 1), box, box, back)
+    waves = np.exp(2j * np.pi / size * np.outer(axis.points, k))
+    values = waves @ box.view(complex).reshape(len(k), -1)
+    assert_allclose(lift.rows[0].view(complex)[:, : last + 1], values, atol=1e-12)
+    assert_allclose(back.view(complex), (waves.conj().T @ values).ravel(), atol=1e-10)

@@ -72,8 +72,10 @@ def _butterfly(axis: Axis, radix: int, i: int, gap: int, twiddle: int) -> None:
 @inline
 def _pass(axis: Axis, radix: int, gap: int, twiddle: int) -> None:
     for j in range(0, gap, LANES):
-        for i in range(j, axis.strip.size, radix * gap):
+        i = j
+        while i < axis.strip.size:  # a range with this step would cost a division
             _butterfly(axis, radix, i, gap, twiddle)
+            i += radix * gap
         twiddle += 2 * (radix - 1)
 
 
@@ -105,13 +107,14 @@ def to_grid(axis: Axis, modes: Rows, factors: Array, grid: Rows, columns: Range)
     lowest, zeros = -(count // 2) % size * LANES, full_like(load(strip, 0, LANES), 0.0)
     for i in range(columns[0], columns[1], LANES):
         place, is_whole = lowest, i + LANES <= columns[1]
-        for row in range(max(size, count)):
+        for row in range(size):
+            store(strip, row * LANES, zeros)
+        for row in range(count):
             j = read + row * stride + i
-            line = zeros if row < size else load(strip, place, LANES)
-            if row < count and is_whole:
-                line += _times(load(source, j, LANES), factors, 2 * row)
-            store(strip, place, line)
-            if row < count and not is_whole:
+            if is_whole:
+                line = _times(load(source, j, LANES), factors, 2 * row)
+                store(strip, place, load(strip, place, LANES) + line)
+            else:
                 for lane in range(0, columns[1] - i, 2):
                     pair = _times(load(source, j + lane, 2), factors, 2 * row)
                     store(strip, place + lane, load(strip, place + lane, 2) + pair)

@@ -1,8 +1,9 @@
 """Sums of a radial kernel over all pairs of points and sources, in any dimension.
 
 A profile is a NamedTuple whose `at(r²)` gives K and K′(r)/r. Distances come from differences of
-coordinates, so they are accurate for close points, and exactly 0 for equal ones. Only a Gaussian in
-many dimensions takes them from the quicker products, and only near the origin, where that is as good.
+coordinates, so they are accurate for close points, and exactly 0 for equal ones. Only a Gaussian
+in many dimensions takes them from the quicker products, and only near the origin, where that loses
+little.
 """
 
 import math

@@ -6,13 +6,27 @@ Here, arrays of floats hold complex numbers as pairs.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from .jit import Array, inline, kernel
-from .simd import BLOCK, Vector, absolute, conjugate, full_like, item, load, store, where_less
+from .product import ROWS
+from .simd import (
+    BLOCK,
+    Vector,
+    absolute,
+    address,
+    conjugate,
+    full_like,
+    intrinsic,
+    item,
+    load,
+    store,
+    where_less,
+)
 from .spectral import NEGLIGIBLE, times_i
 
 ComplexArray = NDArray[np.complex128]
@@ -34,22 +48,53 @@ class Convolution(NamedTuple):
     slopes: Array  # scratch
 
 
+@intrinsic
+def _like(typing: Any, vector: Any, array: Any, index: Any) -> Any:
+    """`load` as many lanes as this vector has."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(address(context, builder, array, values[1], values[2], vector), align=4)
+
+    return vector(vector, array, types.intp), lower
+
+
 @inline
 def _convolved(
-    extended: Array, place: int, band: int, one: Series, other: Series
+    own: Vector, extended: Array, place: int, band: int, one: Series, other: Series
 ) -> tuple[Vector, Vector]:
     """Coefficients of a real function's products with two short series, which share its loads."""
-    own = load(extended, place, LANES)
     sums, other_sums = item(one[0], one[1]) * own, item(other[0], other[1]) * own
     differences = other_differences = full_like(own, 0.0)
     for j in range(2, 2 * band + 2, 2):
-        above, below = load(extended, place + j, LANES), load(extended, place - j, LANES)
+        above, below = _like(own, extended, place + j), _like(own, extended, place - j)
         even, odd = below + above, below - above
         sums += item(one[0], one[1] + j) * even
         differences += item(one[0], one[1] + j + 1) * odd
         other_sums += item(other[0], other[1] + j) * even
         other_differences += item(other[0], other[1] + j + 1) * odd
     return sums + times_i(differences), other_sums + times_i(other_differences)
+
+
+@inline
+def _products(
+    own: Vector, convolution: Convolution, potentials: Array, row: int, i: int, out: Array
+) -> None:
+    """At the floats of a row from `i` on, where its density is `own`."""
+    band, turns, growth, _, _, extended, slopes = convolution
+    fields, rows, narrow = potentials.shape
+    last, middle = (fields - 1) * rows + row, max(fields - 2, 0) * rows + row
+    place, wide = (extended.size - turns.size) // 2 + i, out.shape[2]
+    flux, last_flux = _convolved(
+        own, extended, place, band, (potentials, middle * narrow), (slopes, 0)
+    )
+    store(out, middle * wide + i, flux)
+    rate = _like(own, turns, i) * times_i(last_flux)
+    if fields == 3 or growth > 0:
+        across, plain = (potentials, row * narrow), (potentials, last * narrow)
+        flux, product = _convolved(own, extended, place, band, across, plain)
+        store(out, row * wide + i, flux)
+        rate -= growth * product
+    store(out, last * wide + i, rate)
 
 
 @kernel
@@ -59,10 +104,11 @@ def banded_rows(convolution: Convolution, density: Array, potentials: Array, out
     `potentials` holds the derivatives of V along the other axes, then V. `out` gets ρ times each
     derivative, then ∂(ρ ∂V) − growth·ρV along the last axis.
     """
-    band, turns, growth, first, stop, extended, slopes = convolution
+    band, turns, _, first, stop, extended, slopes = convolution
     fields, rows, narrow = potentials.shape
-    width, last, wide = turns.size, fields - 1, out.shape[2]
-    middle = max(last - 1, 0)
+    width, last = turns.size, fields - 1
+    # Two lines at a time share the loads of V, if there are the registers for it.
+    paired = first + (stop - first + LANES - 1) // BLOCK * BLOCK * (ROWS > 6)
     origin = (extended.size - width) // 2
     margin = (2 * band + LANES - 1) // LANES * LANES
     for row in range(rows):
@@ -74,17 +120,10 @@ def banded_rows(convolution: Convolution, density: Array, potentials: Array, out
         for j in range(2, 2 * band + 2, 2):
             store(extended, origin - j, conjugate(load(extended, origin + j, 2)))
             store(slopes, j, times_i(load(potentials, potential + j, 2)) * (j >> 1))
-        for i in range(first, stop, LANES):
-            across = potentials, (middle * rows + row) * narrow
-            flux, last_flux = _convolved(extended, origin + i, band, across, (slopes, 0))
-            store(out, (middle * rows + row) * wide + i, flux)
-            rate = load(turns, i, LANES) * times_i(last_flux)
-            if fields == 3 or growth > 0:
-                across, plain = (potentials, row * narrow), (potentials, potential)
-                flux, product = _convolved(extended, origin + i, band, across, plain)
-                store(out, row * wide + i, flux)
-                rate -= growth * product
-            store(out, (last * rows + row) * wide + i, rate)
+        for i in range(first, paired, BLOCK):
+            _products(load(extended, origin + i, BLOCK), convolution, potentials, row, i, out)
+        for i in range(paired, stop, LANES):
+            _products(load(extended, origin + i, LANES), convolution, potentials, row, i, out)
 
 
 @kernel

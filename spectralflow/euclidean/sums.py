@@ -84,7 +84,7 @@ def pair_sums(profile: Any, points: Array, sources: Array, weights: Array, carri
     result = np.empty((len(points), 2 + loads))
     if len(points):
         sums, inputs = PairSums(points, sources, loads), (points, sources, weights, carried)
-        radial.arrange(sums.workspace, *map(_plain, inputs), np.zeros(loads))
+        radial.arrange(sums.workspace, *map(_plain, (*inputs, np.zeros(loads))))
         sums.add(profile)
         radial.collect(sums.workspace.sums, profile.curvature, result)
     return result

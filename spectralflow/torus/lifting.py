@@ -36,7 +36,7 @@ Task = Callable[[Array, Array, Array], None]  # of the three lifts' rows
 
 
 def _radices(size: int) -> list[int] | None:
-    found = []
+    found: list[int] = []
     for radix in RADICES:
         while size % radix == 0:
             found, size = [*found, radix], size // radix
@@ -146,7 +146,8 @@ class _Lifting:
         sizes, shift = [self._sizes[0] // parts, self._sizes[1]], TWO_PI * part / self._sizes[0]
         mobilities = [1.0, 1.0, *domain._scales**2][-3:-1]
         return Share(
-            *map(_axis, sizes),
+            _axis(sizes[0]),
+            _axis(sizes[1]),
             _lift(lasts, sizes, 1, shift),
             _lift(bands, sizes, domain.dim, shift),
             _lift(lasts, sizes, domain.dim, -shift, self._gain, mobilities),
