@@ -12,6 +12,7 @@ from network_twins import QUARTIC, problem
 from spectralflow import threads
 from spectralflow.network import descent, feature_table, gram, leaping, steppers
 from spectralflow.programs import JOIN, Program
+from spectralflow_kernels import runge_kutta
 from spectralflow_kernels.stack import scale_and_add
 from test_layer import check_against_twin as check_layer
 from test_representations import check_against_twin as check_features
@@ -63,7 +64,7 @@ def end_of(flow, method, **options):
 @pytest.mark.parametrize("steps", STEPS)
 @pytest.mark.parametrize("name", CASES)
 def test_leaps_are_the_steps_one_by_one(monkeypatch, name, steps, count):
-    run = partial(end_of, *flow_of(name, weight_decay=0.1 * ("adam" not in steps)), **STEPS[steps])
+    run = partial(end_of, *flow_of(name, weight_decay=0.1 * (steps != "adam")), **STEPS[steps])
     taken, take = [], leaping.Leaps.take
     monkeypatch.setattr(leaping.Leaps, "take", lambda *given: taken.append(1) or take(*given))
     with thread_count(count):
@@ -76,6 +77,29 @@ def test_leaps_are_the_steps_one_by_one(monkeypatch, name, steps, count):
     assert_allclose(clock, expected[1], rtol=1e-13)
     with thread_count(1):
         assert_allclose(rows[0], run()[0][0], atol=1e-3 if "dtype" in STEPS[steps] else 1e-9)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_recorded_adaptive_step_is_the_stages_one_by_one(monkeypatch, name):
+    def run():
+        solution = sf.solve(*flow_of(name, weight_decay=0.1), 0.3, save_at=[0.1, 0.3], rtol=1e-4)
+        return solution.parameters, solution._checkpoint.cursor.clock
+
+    if CASES[name][0].has_kink:
+        monkeypatch.setattr(CASES[name][0], "has_kink", False)  # so short a run meets few
+    with thread_count(2):
+        with monkeypatch.context() as patch:
+            patch.setattr(runge_kutta, "combine", partial(only_evaluates, runge_kutta.combine))
+            parameters, clock = run()
+        monkeypatch.setattr(descent.Descent, "can_leap", False)
+        expected = run()
+    assert_equal(parameters, expected[0])
+    assert_allclose(clock, expected[1], rtol=1e-13)
+
+
+def only_evaluates(combine, work, tableau, stage, dt):
+    assert dt == 0
+    combine(work, tableau, stage, dt)
 
 
 @pytest.mark.parametrize("name", CASES)

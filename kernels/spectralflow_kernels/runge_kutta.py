@@ -40,6 +40,10 @@ class PythonDynamics:
         """
         raise NotImplementedError
 
+    def try_step(self, work: Array, tableau: Array, dt: float) -> float:
+        """Fill in an adaptive step's stages and return its energy, or NaN to leave that undone."""
+        return math.nan
+
     def settle(self, y: Array, steps: float, dt: float) -> None:
         """Learn that `y` follows this many steps, and add the last one's noise and constraints.
 
@@ -82,16 +86,20 @@ def _nothing_to_settle(self: Dynamics, y: Array, steps: float, dt: float) -> Non
     pass
 
 
+def _no_quicker_step(self: Dynamics, work: Array, tableau: Array, dt: float) -> float:
+    return math.nan
+
+
+tuple_method("try_step")(lambda self, work, tableau, dt: _no_quicker_step)
 tuple_method("rate")(lambda self, y, out: self.instance_class.rate)
 tuple_method("tail")(lambda self, y: self.instance_class.tail)
 tuple_method("settle")(lambda self, y, steps, dt: _nothing_to_settle)
 
 
-@kernel
-def combine_into(
+@inline
+def _combine(
     work: Array, tableau: Array, stage: int, dt: float, target: int, start: int, stop: int
 ) -> None:
-    """`combine`, for a range of the entries of any row."""
     size, row = work.shape[1], stage * tableau.shape[1]
     first = 0
     while item(tableau, row + first) == 0.0:
@@ -106,7 +114,15 @@ def combine_into(
 @kernel
 def combine(work: Array, tableau: Array, stage: int, dt: float) -> None:
     """Set the last row of `work` to the state plus dt times a tableau row's mix of slopes."""
-    combine_into(work, tableau, stage, dt, work.shape[0] - 1, 0, work.shape[1])
+    _combine(work, tableau, stage, dt, work.shape[0] - 1, 0, work.shape[1])
+
+
+@kernel
+def combine_into(
+    work: Array, tableau: Array, stage: int, dt: Array, target: int, start: int, stop: int
+) -> None:
+    """The same for a range of any row. With dt in an array, a recorded call can vary."""
+    _combine(work, tableau, stage, dt[0], target, start, stop)
 
 
 @inline
@@ -219,9 +235,9 @@ def take_steps(
             passed += 1
             continue
 
-        energy = 0.0
         dynamics.settle(trial, steps, 0.0)
-        for stage in range(stages):
+        energy = dynamics.try_step(work, tableau, size) if adaptive else math.nan
+        for stage in range(stages if math.isnan(energy) else 0):
             if phis is None:
                 combine(work, tableau, stage, size)
             elif linear is not None:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from spectralflow_kernels import descent
+from spectralflow_kernels.normals import normals
 from spectralflow_kernels.runge_kutta import PythonDynamics
 
 from ..arrays import Array, FloatArray
-from ..randomness import BATCHES, NOISE, Draws
+from ..randomness import BATCHES, NOISE, Draws, new_key
 from ..system import Stepping
 from .leaping import Leaps
 from .network import Network
@@ -133,11 +134,18 @@ class Descent(PythonDynamics):
         self, work: FloatArray, tableau: Array, steps: int, count: int
     ) -> tuple[Array, Array]:
         """Leave no slope. Returns the risk, and Σw² if it decays, after each step but the last."""
+        return self._leaps_on(work, tableau).take(steps, count, self._stepping.dt or 0.0)
+
+    def _leaps_on(self, work: FloatArray, tableau: Array, kind: Any = Leaps) -> Leaps:
         if self._leaps is None:
-            assert self._recorded
-            self._leaps = Leaps(self._recorded, work, tableau, self._stepping.dt or 0.0)
-            self._leaps.record_descent(self._rates, self._problem.weight_decay)
-        return self._leaps.take(steps, count)
+            decay = self._problem.weight_decay
+            self._leaps = kind(self._recorded, work, tableau, self._rates, decay)
+        return self._leaps
+
+    def try_step(self, work: FloatArray, tableau: Array, dt: float) -> float:
+        if self._ceiling is None and self.can_leap:
+            return float(self._energy(*self._leaps_on(work, tableau).try_step(dt)))
+        return math.nan
 
     def settle(self, y: FloatArray, steps: float, dt: float) -> None:
         self._step = int(steps)
@@ -145,7 +153,8 @@ class Descent(PythonDynamics):
             return
         w = y[: self._size]
         if self._kicks is not None:
-            kicks = self._noise.at(self._step).standard_normal(w.size, w.dtype)
+            kicks, key = np.empty_like(w), new_key(self._noise.at(self._step))
+            normals(key, 0, kicks.reshape(1, 1, -1), 0, 1)
             kicks *= self._kicks
             if self._sphere:
                 self._packing.remove_radial(w, kicks)

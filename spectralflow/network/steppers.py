@@ -11,7 +11,7 @@ from spectralflow_kernels.runge_kutta import combine_into
 from ..arrays import Array, FloatArray
 from ..threads import share
 from .descent import Descent
-from .leaping import Leaps
+from .leaping import AdamLeaps
 from .network import Network
 from .objectives import Walkers
 from .problem import Problem
@@ -46,8 +46,8 @@ class Adam(Descent):
 
     @property
     def can_leap(self) -> bool:
-        problem = self._problem
-        return not (self._sphere or problem.weight_decay or isinstance(self._gradient, Walkers))
+        is_plain = not (self._sphere or self._problem.weight_decay)
+        return super().can_leap or (is_plain and not isinstance(self._gradient, Walkers))
 
     def _steps_in_place(
         self, work: FloatArray, tableau: Array, steps: int, count: int
@@ -55,17 +55,12 @@ class Adam(Descent):
         """Even around Python, since three rows of slopes cost a large network a gradient."""
         model, gradient, dt = self._problem.model, self._gradient, self._stepping.dt or 0.0
         y, w = work[0], work[0, : self._size]
-        finish = partial(combine_into, work, tableau, 0, dt, 0, 0, y.size)
-        if self._recorded and model.is_gradient_flow:
-            if self._leaps is None:
-                self._leaps = leaps = Leaps(self._recorded, work, tableau, dt)
-                arguments = self._arguments(y, self._recorded.recipe.parts, -1.0, y[:0])
-                tick = partial(descent.count_step, self._counter)
-                leaps.record([[finish]], leaps.each(descent.adam, *arguments), [[tick]])
-            self._counter[0] = steps
-            return self._leaps.take(steps, count)
+        if super().can_leap:
+            self._counter[0], in_place = steps, partial(self._arguments, y, out=y[:0])
+            kind = partial(AdamLeaps, update=in_place, counter=self._counter)
+            return self._leaps_on(work, tableau, kind).take(steps, count, dt)
         assert callable(gradient)
-        finish()
+        combine_into(work, tableau, 0, np.full(1, dt), 0, 0, y.size)
         risks = np.full(count - 1, np.inf)
         for index, self._step in enumerate(range(steps + 1, steps + count)):
             risks[index], parts = gradient(w, self._step)
