@@ -108,14 +108,6 @@ def variants() -> Iterator[Row]:
     own = sf.TwoLayer(sf.Activation(np.sin, np.cos))
     yield _race(f"your own activation, {size}", flow(own), start, network(jnp.sin), 20)
 
-    neuron = sf.Neuron(
-        lambda x, w: np.sin(x @ w.T), lambda x, w: np.cos(x @ w.T)[..., None] * x[:, None], 10
-    )
-    rows, waves = {"w": start["b"]}, _squared(lambda p: jnp.sin(x @ p["w"].T).mean(axis=1), y)
-    yield _race(
-        f"your own `Neuron`, {size}", sf.NetworkFlow(neuron, data, initial=rows), rows, waves, 10
-    )
-
 
 def _fourier(p, x):
     z = x @ p["omega"].T

@@ -11,51 +11,18 @@ from spectralflow_kernels.runge_kutta import PythonDynamics, Slack
 from ..arrays import Array, FloatArray
 from ..checks import require_memory
 from ..errors import SolveError
+from ..linear_flow import LinearFlow
 from ..losses import LOSSES
 from ..methods import Particles
-from ..singular import Decomposition, product, threads_for
+from ..reduction import Reduction
 from ..system import Stepping, System
+from ..threads import available
 from .initial import InitialLaw
 from .objectives import SampleObjective
 from .problem import Problem
 from .state import NetworkState
 
-_GREATEST_ROUNDING = 1e-6  # in f, as a share of the labels and of the first f
-
-
-class _LinearFlow:
-    """du/dt = −Aᵀ(Au − b) − decay·u, with a column of u and of b for each output."""
-
-    def __init__(self, matrix: Array, target: Array, start: Array, decay: float) -> None:
-        sides = np.hstack([target, product(matrix, start)])
-        self._start, self._decay, self._size = start, decay, _norm(sides)
-        self._svd = Decomposition(matrix, sides)
-        values = self._svd.values[:, None]
-        self._target, self._first = np.hsplit(values * self._svd.projected, 2)
-        self._rates = np.where(values > 0, values**2, 1.0)  # any will do where nothing moves
-        self._rounding = float(np.finfo(float).eps * values[0, 0])
-
-    def at(self, t: float) -> Array:
-        kept, rates = math.exp(-self._decay * t), self._rates
-        with np.errstate(over="ignore"):
-            change = _relaxed(rates + self._decay, t) * self._target
-            change -= kept * _relaxed(rates, t) * self._first
-        if not self._rounding * _norm(change) <= _GREATEST_ROUNDING * self._size:
-            raise SolveError(
-                f"By t = {t:g} the weights are so large that rounding spoils f: the features are "
-                "nearly dependent. Stop earlier, or give a weight_decay."
-            )
-        return kept * self._start + self._svd.expand(change)
-
-
-def _relaxed(rates: Array, t: float) -> Array:
-    """The integral of exp(−rate·s) from 0 to t."""
-    return -np.expm1(-t * rates) / rates
-
-
-def _norm(values: Array) -> float:
-    """Without NumPy's BLAS, for the reason that `product` gives."""
-    return math.sqrt(np.square(values).sum())
+_COLUMNS = 64  # times, each with all its outputs, that are worked out together
 
 
 class _AtRest(PythonDynamics):
@@ -75,48 +42,80 @@ class ExactSystem(System):
         n, columns = len(problem.objective.x), len(problem.trained) * m
         require_memory(
             f'stepper="exact" on {n:,} samples of {columns:,} features',
-            n * columns + 7 * min(n, columns) ** 2,
+            1.2 * n * columns + (2 + available()) * min(n, columns) ** 2 + 3 * _COLUMNS * columns,
             "Use fewer of either, or another stepper.",
         )
         self._problem, self._smoothing = problem, getattr(method, "smoothing", 0.0)
         self._network = problem.network(m, stepping.dtype, self._smoothing)
         self._packing = self._network.packing
         self.dynamics, self.start = _AtRest(), self._packing.pack(parameters)
-        self._rank = min(n, columns)
-        self._first = self._packing.unpack(self.start)
-        rates = [problem.rates[name] for name in problem.trained]
-        self._roots = np.repeat(np.sqrt(rates), m)[:, None]
+        self._first, self._names = self._packing.unpack(self.start), problem.trained
+        self._expected = np.zeros(0)
+        self._ready: dict[float, tuple[Array, bool]] = {}
 
     @cached_property
-    def _flow(self) -> _LinearFlow:
+    def _roots(self) -> Array:
+        rates = [self._problem.rates[name] for name in self._names]
+        return np.sqrt(rates).repeat(self._packing.neurons)[:, None]
+
+    @cached_property
+    def _flow(self) -> LinearFlow:
         """In the unknowns u = weights/√rate, which all have the rate 1."""
-        problem, m = self._problem, self._packing.neurons
-        x, names, network = problem.objective.x, problem.trained, self._network
-        matrix = network.features(self.start, x, names)
-        if not np.isfinite(matrix).all():
-            raise SolveError(
-                f"The features of {problem.model!r} are not finite on the data. Rescale the inputs."
-            )
-        matrix *= self._roots.T / math.sqrt(len(x) * m)
+        problem, m, roots = self._problem, self._packing.neurons, self._roots
+        x, names, network = problem.objective.x, self._names, self._network
+        start = np.concatenate([self._first[name].reshape(m, -1) for name in names]) / roots
         target = problem.objective.labels
         if set(problem.model.outer) - set(names):
             rest = self._packing.pack(self._first | dict.fromkeys(names, 0.0))
             target = target - network.forward(rest, x)
-        target = target * math.sqrt(m / len(x))
-        decays = problem.weight_decay * self._roots[:, 0] ** 2
-        if np.ptp(decays):  # what they do not have in common acts as further samples
-            matrix = np.vstack([matrix, np.diag(np.sqrt(decays - decays.min()))])
-            target = np.pad(target, [(0, len(decays)), (0, 0)])
-        start = np.concatenate([self._first[name].reshape(m, -1) for name in names]) / self._roots
-        with threads_for(self._rank):
-            return _LinearFlow(matrix, target, start, float(decays.min()))
+        (n, outputs), rates = target.shape, [problem.rates[name] for name in names]
+        # Decays that the weights do not have in common act as further samples.
+        least, further = min(rates), len(start) * bool(problem.weight_decay and len(set(rates)) > 1)
+        reduction = Reduction(n + further, len(start), outputs * (1 + bool(start.any())))
+        matrix, sides, scale = reduction.matrix, reduction.sides, math.sqrt(least / (n * m))
+        network.write_features(self.start, x, names, matrix[:n].reshape(n, len(names), m))
+        if max(rates) > least:
+            matrix[:n] *= roots.T / math.sqrt(least)
+        if further:
+            decays = problem.weight_decay * (np.repeat(rates, m) - least)
+            np.fill_diagonal(matrix[n:], np.sqrt(decays) / scale)
+        sides[:n, :outputs] = target * (m / math.sqrt(least))
+        for side, weights in zip(sides.T[outputs:], start.T, strict=False):
+            side[:] = np.einsum("ik,k", matrix, weights.copy())  # BLAS's threads would hold the cores
+        flow = LinearFlow(reduction, scale, start, problem.weight_decay * least)
+        if not flow.is_finite:
+            raise SolveError(
+                f"The features of {problem.model!r} are not finite on the data. Rescale the inputs."
+            )
+        return flow
+
+    def expect(self, times: Array) -> None:
+        self._expected = times
+
+    def _weights(self, t: float) -> Array:
+        """The next few times come with this one, since a pass over the matrix serves them all."""
+        if t not in self._ready:
+            later = self._expected[self._expected.searchsorted(t, "right") :]
+            count = max(1, _COLUMNS // self._problem.objective.outputs)
+            times = np.concatenate([[t], later[: count - 1]])
+            u, is_safe = self._flow.at(times)
+            u *= self._roots
+            weights = u.reshape(len(times), len(self._names), *self._first[self._names[0]].shape)
+            self._ready = dict(zip(times.tolist(), zip(weights, is_safe, strict=True), strict=True))
+        weights, is_safe = self._ready[t]
+        if not is_safe:
+            raise SolveError(
+                f"By t = {t:g} the weights are so large that rounding spoils f: the features are "
+                "nearly dependent. Stop earlier, or give a weight_decay."
+            )
+        return weights
 
     def read(self, t: float, y: FloatArray) -> NetworkState:
-        names, parameters = self._problem.trained, self._first
-        if t and names:
-            stacked = self._flow.at(t) * self._roots
-            weights = stacked.reshape(len(names), *parameters[names[0]].shape)
-            parameters = parameters | dict(zip(names, weights, strict=True))
+        parameters = self._first.copy()
+        if t and self._names:
+            weights = self._weights(t)
+            for index, name in enumerate(self._names):
+                parameters[name] = weights[index]
         return NetworkState._of(t, self._problem, self._packing, parameters, self._smoothing)
 
     def energy_slack(self, stepping: Stepping) -> Slack:

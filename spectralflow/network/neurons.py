@@ -1,18 +1,23 @@
-"""A network of the user's own neurons, summed in blocks of NumPy calls."""
+"""A network of the user's own neurons, summed by a traced tape or in blocks of NumPy calls."""
 
+import math
 from collections.abc import Iterator
 from typing import Self
 
 import numpy as np
 
-from ..arrays import FloatArray
+from ..arrays import Array, FloatArray
 from ..checks import UserFunction, check_derivative, drop_column_axis
 from ..threads import spread
+from . import tape
 from .layout import Layout
 from .network import Network
 from .packing import Packing
 
 _BLOCK_FLOATS = 2**17  # in one call's result, to stay in cache
+_WORTH_A_TAPE = 2**14  # floats in the whole result
+_PROBES = 5, 7  # samples and neurons on which a tape must match its function
+_AGREEMENT = {8: 1e-12, 4: 1e-4}  # and how closely, for each size of float
 
 
 class NeuronNetwork(Network):
@@ -27,22 +32,20 @@ class NeuronNetwork(Network):
         self._value, self._gradient, self._scale = value, gradient, scale
         self.layout, self.packing, self.outputs = layout, Packing.of(layout), outputs
 
-    def _blocks(self, n: int, depth: int) -> Iterator[tuple[slice, slice]]:
+    def _blocks(self, n: int, m: int, depth: int) -> Iterator[tuple[slice, slice]]:
         """Slices of samples and of neurons, for results with `depth` numbers for each pair."""
         pairs = max(1, _BLOCK_FLOATS // (depth * self.outputs))
-        neurons = min(self.layout.neurons, max(int(pairs**0.5), pairs // max(n, 1)))
+        neurons = min(m, max(int(pairs**0.5), pairs // max(n, 1)))
         samples = max(1, pairs // neurons)
         for i in range(0, n, samples):
-            for k in range(0, self.layout.neurons, neurons):
+            for k in range(0, m, neurons):
                 yield slice(i, i + samples), slice(k, k + neurons)
 
-    def _seconds(self, n: int, depth: int) -> float:
-        """Far below the truth, since a second thread repays the GIL only on long calls."""
-        return 3e-10 * n * self.layout.neurons * depth * self.outputs
+    def _axes(self, *last: int) -> tuple[int, ...]:
+        return *[self.outputs] * (self.outputs > 1), *last
 
     def _call(self, function: UserFunction, x: FloatArray, w: FloatArray, *last: int) -> FloatArray:
-        shape = (len(x), len(w), *[self.outputs] * (self.outputs > 1), *last)
-        result = function.shaped(shape, drop_column_axis(x), w)
+        result = function.shaped((len(x), len(w), *self._axes(*last)), drop_column_axis(x), w)
         return result.reshape(len(x), len(w), self.outputs, *last)
 
     def values(self, x: FloatArray, w: FloatArray) -> FloatArray:
@@ -64,36 +67,62 @@ class NeuronNetwork(Network):
             self._value.rounding,
         )
 
+    def _sum(
+        self, function: UserFunction, x: FloatArray, w: FloatArray, cotangents: FloatArray | None, *last: int
+    ) -> Array:
+        """Over the neurons as (n, outputs), or with cotangents over the samples as (m, entries)."""
+        depth = math.prod(last)
+        floats = len(x) * len(w) * depth * self.outputs
+        if floats >= _WORTH_A_TAPE:
+            summed = self._sum_by_tape(function, x, w, cotangents, *last)
+            if summed is not None and np.isfinite(summed).all():
+                return summed
+
+        def add(part: slice) -> Array:
+            own = np.zeros((len(x[part]), self.outputs) if cotangents is None else (len(w), depth))
+            for i, k in self._blocks(len(x[part]), len(w), depth):
+                terms = self._call(function, x[part][i], w[k], *last)
+                weights = None if cotangents is None else cotangents[part][i]
+                own[i if cotangents is None else k] += _contract(terms, weights)
+            return own
+
+        # The time is far below the truth, since a second thread repays the GIL only on long calls.
+        parts = spread(add, len(x), 3e-10 * floats, unit=1)
+        return np.concatenate(parts) if cotangents is None else sum(parts[1:], parts[0])
+
+    def _sum_by_tape(
+        self, function: UserFunction, x: FloatArray, w: FloatArray, cotangents: FloatArray | None, *last: int
+    ) -> Array | None:
+        """Each call traces and checks afresh, so it sees any change in what the function reads."""
+        axes, over_samples = self._axes(*last), cotangents is not None
+        traced = tape.trace(function.function, x, w, axes, self.outputs, over_samples)
+        if traced is None:
+            return None
+        entries = math.prod(last) if over_samples else self.outputs
+        i, k = (slice(0, None, -(-len(a) // count)) for a, count in zip((x, w), _PROBES, strict=True))
+        terms = self._call(function, x[i], w[k], *last)
+        weights = None if cotangents is None else cotangents[i]
+        error = tape.run(traced, x[i], w[k], weights, entries) - _contract(terms, weights)
+        size = np.abs(terms).max() * (1 if weights is None else np.abs(weights).max())
+        if not np.abs(error).max() <= _AGREEMENT[w.itemsize] * size:
+            return None
+        return tape.run(traced, x, w, cotangents, entries)
+
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
-        neurons, outputs = self.layout.matrix(w, "w"), np.zeros((len(x), self.outputs))
-
-        def add(part: slice) -> None:
-            for i, k in self._blocks(len(x[part]), 1):
-                outputs[part][i] += self.values(x[part][i], neurons[k]).sum(axis=1)
-
-        spread(add, len(x), self._seconds(len(x), 1), unit=1)
-        return (outputs * (self._scale / len(neurons))).astype(w.dtype)
+        neurons = self.layout.matrix(w, "w")
+        summed = self._sum(self._value, x, neurons, None)
+        return (summed * (self._scale / len(neurons))).astype(w.dtype)
 
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         neurons = self.layout.matrix(w, "w")
-
-        def pull(part: slice) -> FloatArray:
-            own = np.zeros(neurons.shape)
-            for i, k in self._blocks(len(x[part]), self.layout.rows):
-                gradients = self.gradients(x[part][i], neurons[k])
-                own[k] += np.einsum("ic,ikcp->kp", cotangents[part][i], gradients)
-            return own
-
-        pulled = sum(spread(pull, len(x), self._seconds(len(x), self.layout.rows), unit=1))
-        return self.layout.pack({"w": pulled * (self._scale / len(x))})[None]
+        summed = self._sum(self._gradient, x, neurons, cotangents, self.layout.rows)
+        return self.layout.pack({"w": summed * (self._scale / len(x))})[None]
 
     def responses(
         self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: Self, at: FloatArray
     ) -> FloatArray:
-        neurons, responses = probes.layout.matrix(at, "w"), np.zeros(probes.layout.neurons)
-        for i, k in probes._blocks(len(x), 1):
-            responses[k] += np.einsum("ic,ikc->k", cotangents[i], self.values(x[i], neurons[k]))
-        return responses * (self._scale / len(x))
+        summed = self._sum(self._value, x, probes.layout.matrix(at, "w"), cotangents)
+        return summed[:, 0] * (self._scale / len(x))
 
     def tangent_kernel(
         self, w: FloatArray, x: FloatArray, other: FloatArray, rates: dict[str, float], sphere: bool
@@ -108,3 +137,9 @@ class NeuronNetwork(Network):
                 left = left - np.einsum("ikcp,kp->ikc", left, part)[..., None] * part[:, None]
             kernel += np.tensordot(left, right, ([1, 3], [1, 3]))
         return kernel.swapaxes(1, 2) * (rates["w"] * self._scale**2 / len(neurons))
+
+
+def _contract(terms: FloatArray, cotangents: FloatArray | None) -> Array:
+    if cotangents is None:
+        return np.asarray(terms.sum(axis=1))
+    return np.asarray(np.einsum("ic,ikcp->kp", cotangents, terms.reshape(*terms.shape[:3], -1)))

@@ -1,0 +1,321 @@
+"""Arrays of symbols, on which a NumPy function records its arithmetic instead of doing it.
+
+Whatever is not known here to mean the same as in NumPy raises an exception.
+"""
+
+import functools
+import math
+import string
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import NDArray
+
+from spectralflow_kernels import interpreter as op
+
+Nodes = NDArray[np.intp]
+
+ADD, MULTIPLY = -1, -2  # which a tape turns into MULTIPLY_ADD
+FOREIGN = 0  # the node for all that depends on another sample or neuron than the one followed
+
+_LARGEST_ARRAY = 2**17
+
+
+class Graph:
+    """Each distinct expression once, as its operation and then its operands or its number."""
+
+    def __init__(self) -> None:
+        self.nodes: list[tuple[int, ...]] = [()]
+        self.remembered = 0  # entries of arrays
+        self.written = 0  # the entries that NumPy would have computed
+        self._indices: dict[tuple[int, ...], int] = {}
+        self._results: dict[Any, Nodes] = {}
+
+    def node(self, *expression: int) -> int:
+        index = self._indices.setdefault(expression, len(self.nodes))
+        if index == len(self.nodes):
+            self.nodes.append(expression)
+        return index
+
+    def _combine(self, operation: int, *operands: int) -> int:
+        return FOREIGN if FOREIGN in operands else self.node(operation, *operands)
+
+    def apply(self, operation: int, *operands: Nodes, along_last: bool = False) -> Nodes:
+        """To each entry, or to fold the last axis. Whole results are remembered too."""
+        key = operation, along_last, *[(part.shape, part.tobytes()) for part in operands]
+        if (result := self._results.get(key)) is None:
+            if (size := np.broadcast(*operands).size) > _LARGEST_ARRAY:
+                raise MemoryError("too much to trace")
+            is_leaf = op.CONSTANT <= operation <= op.WEIGHT
+            rule = functools.partial(self.node if is_leaf else self._combine, operation)
+            each = np.frompyfunc(rule, len(operands) + along_last, 1)
+            found = each.reduce(*operands, axis=-1) if along_last else each(*operands)
+            result = self._results[key] = np.array(found, np.intp)
+            self.remembered += size
+        return result.copy()
+
+
+class Symbols(NDArrayOperatorsMixin):
+    """An array of a graph's nodes. Truth values are the numbers 0 and 1, with the dtype bool."""
+
+    def __init__(self, graph: Graph, nodes: Any, dtype: np.dtype[Any]) -> None:
+        self.graph, self.nodes, self.dtype = graph, np.asarray(nodes), dtype
+        self.shape, self.ndim, self.size = self.nodes.shape, self.nodes.ndim, self.nodes.size
+
+    def lift(self, value: Any) -> "Symbols":
+        """Other symbols, or numbers as constants, each of which is known by its bits."""
+        if isinstance(value, Symbols) and value.graph is self.graph:
+            return value
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf" or np.ma.isMaskedArray(value):
+            raise TypeError("only real numbers can be traced")
+        nodes = self.graph.apply(op.CONSTANT, array.astype(np.float64).view(np.int64))
+        return Symbols(self.graph, nodes, array.dtype)
+
+    def _like(self, nodes: Any) -> "Symbols":
+        return Symbols(self.graph, nodes, self.dtype)
+
+    def _refuse(self, *_: Any, **__: Any) -> Any:
+        raise TypeError("a symbol has no value")
+
+    __array__ = __bool__ = __reduce__ = _refuse
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: Any, out: Any = None, **options: Any
+    ) -> "Symbols":
+        if method != "__call__" or options:
+            raise TypeError("only plain calls of a ufunc can be traced")
+        operands, name = [self.lift(part) for part in inputs], ufunc.__name__
+        if name in ("power", "float_power"):
+            result = _power(operands[0], inputs[1])
+        elif name in _ON_NUMBERS and not all(map(_is_truth, operands)):
+            result = _ON_NUMBERS[name](*operands)
+        elif all(map(_is_truth, operands)):
+            result = _truth(_ON_TRUTHS[name](*[part.astype(float) for part in operands]))
+        else:
+            raise TypeError(f"{name} cannot be traced")
+        self.graph.written += result.size
+        if out is None:
+            return result
+        out[0][...] = result
+        return self.lift(out[0])
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, options: Any) -> Any:
+        name = function.__name__
+        if name in _JOINING:
+            parts = [self.lift(part) for part in arguments[0]]
+            nodes = function([part.nodes for part in parts], *arguments[1:], **options)
+            return Symbols(self.graph, nodes, np.result_type(*[part.dtype for part in parts]))
+        if name in _MOVING:
+            moved = function(arguments[0].nodes, *arguments[1:], **options)
+            return [*map(self._like, moved)] if isinstance(moved, list) else self._like(moved)
+        lifted = [self.lift(part) if isinstance(part, np.ndarray) else part for part in arguments]
+        return _FUNCTIONS[name](*lifted, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        """The methods that are also functions."""
+        if name in ("reshape", "transpose", "swapaxes", "squeeze", "repeat", "ravel", "copy"):
+            return lambda *given, **named: self._like(getattr(self.nodes, name)(*given, **named))
+        if name in ("sum", "mean", "prod", "max", "min", "dot", "clip"):
+            return functools.partial(getattr(np, name), self)
+        raise AttributeError(name)
+
+    @property
+    def T(self) -> "Symbols":  # noqa: N802
+        return self._like(self.nodes.T)
+
+    def astype(self, dtype: Any, copy: bool = True) -> "Symbols":
+        """Only where no digits are lost."""
+        if not (np.dtype(dtype).kind == "f" and np.can_cast(self.dtype, dtype)):
+            raise TypeError("rounding cannot be traced")
+        return Symbols(self.graph, self.nodes.copy() if copy else self.nodes, np.dtype(dtype))
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __getitem__(self, index: Any) -> "Symbols":
+        return self._like(self.nodes[index])
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if self.dtype.kind != "f":
+            raise TypeError("rounding cannot be traced")
+        self.nodes[index] = self.lift(value).nodes
+
+
+def _is_truth(array: Symbols) -> bool:
+    return array.dtype.kind == "b"
+
+
+def _truth(array: Symbols) -> Symbols:
+    return Symbols(array.graph, array.nodes, np.dtype(bool))
+
+
+def _primitive(operation: int) -> Callable[..., Symbols]:
+    def apply(*operands: Any) -> Symbols:
+        arrays = [part for part in operands if isinstance(part, Symbols)]
+        first = next((part for part in arrays if part.dtype.kind == "f"), arrays[0].astype(float))
+        return first._like(first.graph.apply(operation, *[first.lift(x).nodes for x in operands]))
+
+    return apply
+
+
+_add, _multiply, _maximum, _where_less = map(_primitive, (ADD, MULTIPLY, op.MAXIMUM, op.WHERE_LESS))
+
+
+def _less(a: Symbols, b: Symbols) -> Symbols:
+    return _truth(_where_less(a, b, 1, 0))
+
+
+def _at_most(a: Symbols, b: Symbols) -> Symbols:
+    greater = _maximum(a, b)
+    is_number = _where_less(greater, math.inf, 1, _where_less(0, greater, 1, 0))
+    return _truth(_where_less(b, a, 0, is_number))
+
+
+def _power(base: Symbols, exponent: Any) -> Symbols:
+    """For one fixed exponent."""
+    if (exponent := float(np.asarray(exponent).reshape(()))) == 0:
+        return _full_like(base, 1)
+    if exponent < 0:
+        return 1 / _power(base, -exponent)
+    if exponent in (0.5, 1):
+        return +base if exponent == 1 else np.sqrt(base)
+    if not exponent.is_integer():
+        return np.exp(exponent * np.log(base))
+    square = _power(base * base, exponent // 2)
+    return square * base if exponent % 2 else square
+
+
+def _log1p(a: Symbols) -> Symbols:
+    rounded = 1 + a
+    return np.log(rounded) + _where_less(abs(a), 1, (a - (rounded - 1)) / rounded, 0)
+
+
+def _expm1(a: Symbols) -> Symbols:
+    half = np.tanh(0.5 * a)
+    return _where_less(a, 1, 2 * half / (1 - half), np.exp(a) - 1)
+
+
+def _fold(operation: int, array: Symbols, axis: Any = None, *, keepdims: bool = False) -> Symbols:
+    axes = tuple(np.atleast_1d(range(array.ndim) if axis is None else axis).tolist())
+    nodes = np.moveaxis(array.nodes, axes, range(-len(axes), 0))
+    nodes = nodes.reshape(*nodes.shape[: array.ndim - len(axes)], -1)
+    nodes = array.graph.apply(operation, nodes, along_last=True)
+    dtype = array.dtype if array.dtype.kind == "f" else np.dtype(float)
+    return Symbols(array.graph, np.expand_dims(nodes, axes) if keepdims else nodes, dtype)
+
+
+def _mean(array: Symbols, axis: Any = None, *, keepdims: bool = False) -> Symbols:
+    summed = _fold(ADD, array, axis, keepdims=keepdims)
+    return summed / (array.size // summed.size)
+
+
+def _matmul(a: Symbols, b: Symbols) -> Symbols:
+    if a.shape[-1] != b.shape[-min(2, b.ndim)]:
+        raise ValueError("the shapes do not match")
+    if b.ndim > 1:
+        a, b = (a, b.swapaxes(-1, -2)) if a.ndim == 1 else (a[..., None, :], b.swapaxes(-1, -2)[..., None, :, :])
+    return _fold(ADD, _multiply(a, b), -1)
+
+
+def _dot(a: Symbols, b: Symbols) -> Symbols:
+    if b.ndim > 2:
+        raise TypeError("this is not a matrix product")
+    return a @ b
+
+
+def _einsum(subscripts: str, *operands: Symbols, optimize: Any = False) -> Symbols:
+    """With the result's axes named after an arrow."""
+    given, wanted = subscripts.replace(" ", "").split("->")
+    spare = "".join(letter for letter in string.ascii_letters if letter not in subscripts)
+    terms, most = given.split(","), 0
+    for index, (term, operand) in enumerate(zip(terms, operands, strict=True)):
+        if "..." in term:
+            count = operand.ndim + 3 - len(term)
+            terms[index], most = term.replace("...", spare[:count][::-1]), max(most, count)
+    wanted = wanted.replace("...", spare[:most][::-1])
+    order = [*wanted, *sorted(set("".join(terms)) - set(wanted))]
+    factors = []
+    for term, operand in zip(terms, operands, strict=True):
+        nodes = np.einsum(f"{term}->{''.join(c for c in order if c in term)}", operand.nodes)
+        factors.append(operand._like(nodes)[tuple(slice(None) if c in term else None for c in order)])
+    return _fold(ADD, functools.reduce(_multiply, factors), range(len(wanted), len(order)))
+
+
+def _full_like(array: Symbols, value: Any, dtype: Any = None, *, shape: Any = None) -> Symbols:
+    full = Symbols(array.graph, np.zeros(shape or array.shape, np.intp), np.dtype(dtype or array.dtype))
+    full[...] = value
+    return full
+
+
+def _where(condition: Symbols, then: Any, otherwise: Any) -> Symbols:
+    return _where_less(0, condition if _is_truth(condition) else condition != 0, then, otherwise)
+
+
+def _clip(array: Symbols, low: Any, high: Any) -> Symbols:
+    raised = array if low is None else np.maximum(array, low)
+    return raised if high is None else np.minimum(raised, high)
+
+
+_ON_NUMBERS: dict[str, Callable[..., Symbols]] = {
+    "add": _add,
+    "subtract": lambda a, b: _add(a, _multiply(b, -1)),
+    "multiply": _multiply,
+    "divide": _primitive(op.DIVIDE),
+    "matmul": _matmul,
+    "positive": lambda a: a.copy(),
+    "negative": lambda a: a * -1,
+    "square": lambda a: a * a,
+    "reciprocal": lambda a: 1 / a,
+    "sqrt": _primitive(op.ROOT),
+    "absolute": _primitive(op.ABSOLUTE),
+    "sign": lambda a: _where_less(0, a, 1, _where_less(a, 0, -1, a)),
+    "maximum": _maximum,
+    "minimum": lambda a, b: -_maximum(_multiply(a, -1), _multiply(b, -1)),
+    "exp": _primitive(op.EXP),
+    "expm1": _expm1,
+    "log": _primitive(op.LOG),
+    "log1p": _log1p,
+    "logaddexp": lambda a, b: _maximum(a, b) + _log1p(np.exp(-abs(a - b))),
+    "sin": _primitive(op.SIN),
+    "cos": _primitive(op.COS),
+    "tanh": _primitive(op.TANH),
+    "cosh": lambda a: (half := np.exp(0.5 * abs(a))) * (0.5 * half) + 0.5 / half / half,
+    "erf": _primitive(op.ERF),
+    "expit": lambda a: 1 / (1 + np.exp(-a)),
+    "less": _less,
+    "greater": lambda a, b: _less(b, a),
+    "less_equal": _at_most,
+    "greater_equal": lambda a, b: _at_most(b, a),
+    "equal": lambda a, b: (a <= b) & (b <= a),
+    "not_equal": lambda a, b: ~(a == b),  # noqa: SIM201
+}
+_ON_TRUTHS: dict[str, Callable[..., Symbols]] = {
+    **dict.fromkeys(["logical_and", "bitwise_and", "multiply"], _multiply),
+    **dict.fromkeys(["logical_or", "bitwise_or", "add"], _maximum),
+    **dict.fromkeys(["logical_not", "invert"], lambda a: 1 - a),
+}
+_JOINING = {"concatenate", "stack", "hstack", "dstack", "column_stack"}
+_MOVING = {
+    *("reshape", "transpose", "swapaxes", "moveaxis", "squeeze", "expand_dims", "broadcast_to"),
+    *("repeat", "tile", "split", "copy", "atleast_1d", "atleast_2d", "atleast_3d"),
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "sum": functools.partial(_fold, ADD),
+    "prod": functools.partial(_fold, MULTIPLY),
+    "max": functools.partial(_fold, op.MAXIMUM),
+    "min": lambda a, *given, **named: -np.max(-a, *given, **named),
+    "mean": _mean,
+    "norm": lambda a, *, axis, keepdims=False: np.sqrt((a * a).sum(axis, keepdims=keepdims)),
+    "dot": _dot,
+    "outer": lambda a, b: a.reshape(-1, 1) * b.ravel(),
+    "einsum": _einsum,
+    "where": _where,
+    "clip": _clip,
+    "full_like": _full_like,
+    "zeros_like": lambda a, *given, **named: _full_like(a, 0, *given, **named),
+    "empty_like": lambda a, *given, **named: _full_like(a, math.nan, *given, **named),
+    "ones_like": lambda a, *given, **named: _full_like(a, 1, *given, **named),
+}

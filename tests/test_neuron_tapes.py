@@ -1,0 +1,227 @@
+"""A user's `Neuron` gives what its NumPy functions give, whether or not they can be traced."""
+
+import numpy as np
+import pytest
+import scipy.special
+
+import spectralflow as sf
+from spectralflow.network import neurons, tape
+
+RNG = np.random.default_rng(0)
+MIX, DENSE = RNG.normal(size=(3, 2)), RNG.normal(size=(99, 99))
+
+
+def is_traced(function, x, w, axes=()):
+    return tape.trace(function, x, w, axes, int(np.prod(axes)), False) is not None
+
+
+def wave(x, w):
+    return np.sin(x @ w.T)
+
+
+def wave_gradient(x, w):
+    return np.cos(x @ w.T)[..., None] * x[:, None]
+
+
+def bump(x, w):
+    return np.exp(-((x[:, None] - w) ** 2).mean(axis=2))
+
+
+def bump_gradient(x, w):
+    return 2 / w.shape[1] * (x[:, None] - w) * bump(x, w)[..., None]
+
+
+def kink(x, w):
+    return w[:, 0] * np.maximum(np.einsum("id,kd->ik", x, w[:, 1:]), 0)
+
+
+def kink_gradient(x, w):
+    z = x.dot(w[:, 1:].T)[..., None]
+    return np.concatenate([z.clip(0, None), np.where(z > 0, w[:, :1], 0) * x[:, None]], axis=-1)
+
+
+def pair(x, w):
+    return np.tanh(x @ w[:, 2:].T)[..., None] * w[:, :2]
+
+
+def pair_gradient(x, w):
+    value = np.tanh(x @ w[:, 2:].T)
+    gradient = np.zeros_like(value, shape=(len(x), len(w), 2, w.shape[1]))
+    gradient[..., 0, 0] = gradient[..., 1, 1] = value
+    gradient[..., 2:] = np.einsum("ik,kc,id->ikcd", 1 - value**2, w[:, :2], x)
+    return gradient
+
+
+def line(x, w):
+    return np.log1p(np.exp(np.outer(x, w[:, 0]) + w[:, 1]))
+
+
+def line_gradient(x, w):
+    slope = scipy.special.expit(x[:, None] * w[:, 0] + w[:, 1])
+    return np.stack([slope * x[:, None], slope], axis=2)
+
+
+NEURONS = {  # the functions, and the numbers of inputs, parameters and outputs
+    "wave": (wave, wave_gradient, 10, 10, 1),
+    "bump": (bump, bump_gradient, 3, 3, 1),
+    "wide bump": (bump, bump_gradient, 100, 100, 1),
+    "kink": (kink, kink_gradient, 4, 5, 1),
+    "two outputs": (pair, pair_gradient, 3, 5, 2),
+    "one input": (line, line_gradient, 1, 2, 1),
+}
+
+
+@pytest.fixture
+def always(monkeypatch):
+    monkeypatch.setattr(neurons, "_WORTH_A_TAPE", 0)
+
+
+@pytest.mark.parametrize("name", NEURONS)
+@pytest.mark.parametrize(("n", "m"), [(1, 1), (3, 129), (301, 37), (150, 300)])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_step_is_that_of_the_functions(always, name, n, m, dtype):
+    value, gradient, d, size, outputs = NEURONS[name]
+    rng, rows = np.random.default_rng(n), []
+    x, w = rng.normal(size=(n, d)).squeeze(1 if d == 1 else ()), rng.normal(size=(m, size)) / 2
+    y = rng.normal(size=(n, outputs))
+
+    def counted(function):
+        def call(x, w):
+            rows.extend([len(x) * len(w)] if isinstance(x, np.ndarray) else [])
+            return function(x, w)
+
+        return call
+
+    model = sf.Neuron(counted(value), counted(gradient), size, scale=3)
+    flow = sf.NetworkFlow(model, sf.Data(x, y), initial={"w": w})
+    run = sf.solve(flow, sf.Particles(), 0.01, dt=0.01, stepper="euler", save_at=[0, 0.01], dtype=dtype)
+    values = 3 * value(x, w).reshape(n, m, outputs)
+    residuals = values.mean(axis=1) - y
+    pulled = 3 * np.einsum("ic,ikcp->kp", residuals, gradient(x, w).reshape(n, m, outputs, size)) / n
+    tolerance = 50 * np.finfo(dtype).eps
+    np.testing.assert_allclose(run[1].parameters["w"], w - 0.01 * pulled, 0, tolerance)
+    variation = np.einsum("ic,ikc->k", residuals, values) / n
+    np.testing.assert_allclose(run[0].first_variation(), variation, 0, 30 * tolerance)
+    assert max(rows) <= 16 * 16  # NumPy saw only the checks
+
+
+SPECIAL = [0, 5e-324, 1e-310, 1e-17, 0.5, 1, 2, 20, 300, 709.7, 710.2, 745, 1e8, 1e15, 1e300, 1.7e308]
+NUMBERS = np.concatenate([SPECIAL, [np.inf, np.nan], np.exp(RNG.uniform(-8, 6, 500))])
+UNARY = "sqrt absolute sign negative square reciprocal exp expm1 log log1p sin cos tanh cosh"
+OF_ONE = {name: getattr(np, name) for name in UNARY.split()}
+OF_ONE |= {name: getattr(scipy.special, name) for name in ("erf", "expit")}
+OF_ONE |= {f"power {p}": lambda z, p=p: z**p for p in (0, 1, 3, 6, -2, 0.5, -0.5, 1.7)}
+BINARY = "add subtract multiply divide maximum minimum less less_equal greater_equal equal not_equal"
+
+
+def on_tape(function, x, w):
+    """For one neuron, so that nothing is added up."""
+    x, w = x[:, None], np.array([[w]])
+    found = tape.run(tape.trace(function, x, w, (), 1, False), x, np.tile(w, (32, 1)), None, 1)
+    return found[:, 0] / 32
+
+
+@pytest.mark.parametrize("name", OF_ONE)
+def test_functions_match_numpy_over_all_floats(name):
+    x, function = np.concatenate([NUMBERS, -NUMBERS]), OF_ONE[name]
+    with np.errstate(all="ignore"):
+        wanted = function(x)
+        scales = np.where(np.abs(wanted) > 1e300, 2.0**-6, 1)  # for the sum over the neurons
+        found = np.empty_like(x)
+        for scale in 1, 2.0**-6:
+            own = on_tape(lambda x, w: function(x)[:, None] * w.T, x, scale) / scale
+            found[scales == scale] = own[scales == scale]
+    compared = ~np.isinf(x) if "power" in name else slice(None)  # (−∞)^1.7 is NaN, and so retried
+    floor = 4e-16 if name in ("sin", "cos") else 1e-307
+    rtol = 2e-14 if name == "power 1.7" else 2e-15
+    np.testing.assert_allclose(found[compared], wanted[compared], rtol, floor)
+
+
+@pytest.mark.parametrize("name", BINARY.split())
+@pytest.mark.parametrize("w", [0.0, -2.0, np.inf, -np.inf, np.nan])
+def test_pairs_match_numpy_with_nan_and_infinity(name, w):
+    x, function = np.array([0, -2, 3, np.inf, -np.inf, np.nan]), getattr(np, name)
+    with np.errstate(all="ignore"):
+        found = on_tape(lambda x, w: function(x[:, None], w.T), x, w)
+        np.testing.assert_array_equal(found, function(x, w))
+
+
+def in_place(x, w):
+    z = x @ w.T
+    view = z[:]
+    view *= 2
+    z += 1
+    return view
+
+
+X, W = RNG.normal(size=(200, 3)), RNG.normal(size=(150, 3))
+TRACED = {
+    "in place": in_place,
+    "constants": lambda x, w: np.tanh(x @ MIX) @ (w @ MIX).T + np.ones((len(x), len(w))),
+    "norm": lambda x, w: np.linalg.norm(x[:, None] - w, axis=-1),
+    "ellipsis": lambda x, w: np.einsum("...d,...d->...", x[:, None], w),
+    "vector": lambda x, w: (x[:, None] * w) @ [1, 2, 3] + MIX[:, 0] @ w.T,
+    "truths": lambda x, w: ((x @ w.T > 0) + (x[:, :1] < 1) & ~(w[:, 0] >= 0)).astype(float),
+    "count": lambda x, w: (x[:, None] > w).sum(axis=2) / 2,
+    "extremes": lambda x, w: (x[:, None] * w).max(2) - np.min(x[:, None] + w, axis=-1),
+    "product": lambda x, w: np.prod(np.cos(x[:, None] * w), axis=2),
+    "softplus": lambda x, w: np.logaddexp(0, 50 * x @ w.T),
+    "large angles": lambda x, w: np.sin(1e13 * x[:, :1] * w[:, 0]),
+    "no neuron": lambda x, w: np.broadcast_to(x[:, :1], (len(x), len(w))),
+    "hidden NaN": lambda x, w: np.where(x @ w.T > 0, np.sqrt(x @ w.T), 0),
+}
+UNTRACED = {
+    "unknown": lambda x, w: np.arctan(x @ w.T),
+    "branch": lambda x, w: x @ w.T if x.max() < 99 else 0,
+    "conversion": lambda x, w: np.asarray(x) @ w.T,
+    "rounding": lambda x, w: (x[:, :1] * w[:, 0]).astype(np.float32),
+    "complex": lambda x, w: np.exp(1j * x @ w.T).real,
+    "mask": lambda x, w: (z := x @ w.T) + 0 * z[z > 0].sum(),
+    "other samples": lambda x, w: x @ w.T / np.maximum(np.abs(x).max(), 2),
+    "other neurons": lambda x, w: x @ (w - w.mean(axis=0)).T,
+    "slow": lambda x, w: x @ DENSE[:3] @ DENSE @ DENSE[:, :3] @ w.T,
+}
+SHAPED = {
+    "size": lambda x, w: x @ w.T / len(w),
+    "position": lambda x, w: x @ w.T + np.arange(len(w)),
+    "type": lambda x, w: x @ w.T * (2 if isinstance(x, np.ndarray) else 1),
+}
+
+
+@pytest.mark.parametrize("name", [*TRACED, *UNTRACED, *SHAPED])
+def test_any_function_gives_its_own_result(name):
+    function = (TRACED | UNTRACED | SHAPED)[name]
+    with np.errstate(all="ignore"):
+        wanted = function(X, W).astype(float).mean(axis=1)
+    assert is_traced(function, X, W) == (name not in UNTRACED)
+    with sf.threads.at_most(1):
+        found = sf.Neuron(function, function, 3).function({"w": W}, X)
+    np.testing.assert_allclose(found, wanted, 0, 1e-13 * abs(wanted).max())
+    if name in TRACED:
+        summed = tape.run(tape.trace(function, X, W, (), 1, False), X, W, None, 1)
+        assert np.array_equal(found, summed[:, 0] * (1 / len(W)))
+
+
+def test_a_change_that_reaches_few_samples_is_seen_at_once():
+    limit = np.array(99.0)
+    model = sf.Neuron(lambda x, w: np.minimum(x @ w.T, limit), wave, 3)
+    for value in 99, (X @ W.T).max() - 0.5, 99:
+        limit[...] = value
+        wanted = np.minimum(X @ W.T, value).mean(axis=1)
+        np.testing.assert_allclose(model.function({"w": W}, X), wanted, 0, 1e-14)
+
+
+def test_overflow_is_as_in_numpy():
+    model = sf.Neuron(lambda x, w: np.exp(x @ w.T), wave, 3)
+    x = np.vstack([X, 1e3 * W[-1]])
+    found = model.function({"w": W}, x)
+    assert np.isposinf(found[-1])
+    assert np.isfinite(found[:-1]).all()
+
+
+def test_a_run_does_not_depend_on_what_was_traced_before(monkeypatch):
+    flow = sf.NetworkFlow(sf.Neuron(bump, bump_gradient, 3), sf.Data(X, X[:, 0]), initial={"w": W})
+    whole = sf.solve(flow, sf.Particles(), 4, dt=1, save_at=[2, 4])
+    part = sf.solve(flow, sf.Particles(), 2, dt=1, save_at=[2])
+    monkeypatch.setattr(tape, "_MOST_REMEMBERED", 0)
+    assert np.array_equal(sf.resume(part, 4, save_at=[4]).parameters["w"], whole.parameters["w"])
