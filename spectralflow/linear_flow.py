@@ -63,7 +63,9 @@ class LinearFlow:
         _add_resolvents(bands, np.zeros(x.shape), x, self._step, self._step / -8, kept)
         return kept
 
-    def _relax(self, side: Array, times: Array, decay: float, factors: Array | float, out: Array) -> None:
+    def _relax(
+        self, side: Array, times: Array, decay: float, factors: Array | float, out: Array
+    ) -> None:
         """Add factor·∫₀ᵗ exp(−s·(AᵀA + decay))·Aᵀ·side ds for each time, in the basis V."""
         shifts = decay + 1 / times  # kept within a range, beyond which the sum is simple
         relative = shifts / self._rate

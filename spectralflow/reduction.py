@@ -87,7 +87,9 @@ class Reduction:
         self._tall = self._triangle = None
         first = self._square
         if rank < long:
-            first = self._tall = aligned_zeros(long, _stride(rank if self._is_wide else self._width))
+            first = self._tall = aligned_zeros(
+                long, _stride(rank if self._is_wide else self._width)
+            )
         self.matrix = (first.T if self._is_wide else first)[:rows, :columns]
         self.sides = (self._square if self._is_wide else first)[:rows, rank : self._width]
 
@@ -104,7 +106,9 @@ class Reduction:
         for k in range(shared := max(0, rank - _LEAST_SHARED_ROWS)):
             step = round_up(-(-(rank - k) // available()), GROUP)
             tasks = [
-                partial(bidiagonal.sweep, square, vectors, k, thread, start, min(start + step, rank))
+                partial(
+                    bidiagonal.sweep, square, vectors, k, thread, start, min(start + step, rank)
+                )
                 for thread, start in enumerate(range(k, rank, step))
             ]
             together(*tasks)

@@ -94,10 +94,14 @@ def test_a_step_is_that_of_the_functions(always, name, n, m, dtype):
 
     model = sf.Neuron(counted(value), counted(gradient), size, scale=3)
     flow = sf.NetworkFlow(model, sf.Data(x, y), initial={"w": w})
-    run = sf.solve(flow, sf.Particles(), 0.01, dt=0.01, stepper="euler", save_at=[0, 0.01], dtype=dtype)
+    run = sf.solve(
+        flow, sf.Particles(), 0.01, dt=0.01, stepper="euler", save_at=[0, 0.01], dtype=dtype
+    )
     values = 3 * value(x, w).reshape(n, m, outputs)
     residuals = values.mean(axis=1) - y
-    pulled = 3 * np.einsum("ic,ikcp->kp", residuals, gradient(x, w).reshape(n, m, outputs, size)) / n
+    pulled = (
+        3 * np.einsum("ic,ikcp->kp", residuals, gradient(x, w).reshape(n, m, outputs, size)) / n
+    )
     tolerance = 50 * np.finfo(dtype).eps
     np.testing.assert_allclose(run[1].parameters["w"], w - 0.01 * pulled, 0, tolerance)
     variation = np.einsum("ic,ikc->k", residuals, values) / n
@@ -105,19 +109,40 @@ def test_a_step_is_that_of_the_functions(always, name, n, m, dtype):
     assert max(rows) <= 16 * 16  # NumPy saw only the checks
 
 
-SPECIAL = [0, 5e-324, 1e-310, 1e-17, 0.5, 1, 2, 20, 300, 709.7, 710.2, 745, 1e8, 1e15, 1e300, 1.7e308]
+SPECIAL = [
+    0,
+    5e-324,
+    1e-310,
+    1e-17,
+    0.5,
+    1,
+    2,
+    20,
+    300,
+    709.7,
+    710.2,
+    745,
+    1e8,
+    1e15,
+    1e300,
+    1.7e308,
+]
 NUMBERS = np.concatenate([SPECIAL, [np.inf, np.nan], np.exp(RNG.uniform(-8, 6, 500))])
 UNARY = "sqrt absolute sign negative square reciprocal exp expm1 log log1p sin cos tanh cosh"
 OF_ONE = {name: getattr(np, name) for name in UNARY.split()}
 OF_ONE |= {name: getattr(scipy.special, name) for name in ("erf", "expit")}
 OF_ONE |= {f"power {p}": lambda z, p=p: z**p for p in (0, 1, 3, 6, -2, 0.5, -0.5, 1.7)}
-BINARY = "add subtract multiply divide maximum minimum less less_equal greater_equal equal not_equal"
+BINARY = (
+    "add subtract multiply divide maximum minimum less less_equal greater_equal equal not_equal"
+)
 
 
 def on_tape(function, x, w):
     """For one neuron, so that nothing is added up."""
     x, w = x[:, None], np.array([[w]])
-    found = tape.run(tape.trace(function, x, w, (), 1, False), x, np.tile(w, (32, 1)), None, 1)
+    found = tape.Runner().run(
+        tape.trace(function, x, w, (), 1, False), x, np.tile(w, (32, 1)), None
+    )
     return found[:, 0] / 32
 
 
@@ -198,7 +223,7 @@ def test_any_function_gives_its_own_result(name):
         found = sf.Neuron(function, function, 3).function({"w": W}, X)
     np.testing.assert_allclose(found, wanted, 0, 1e-13 * abs(wanted).max())
     if name in TRACED:
-        summed = tape.run(tape.trace(function, X, W, (), 1, False), X, W, None, 1)
+        summed = tape.Runner().run(tape.trace(function, X, W, (), 1, False), X, W, None)
         assert np.array_equal(found, summed[:, 0] * (1 / len(W)))
 
 

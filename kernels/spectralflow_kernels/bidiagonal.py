@@ -70,7 +70,12 @@ def sweep(matrix: Array, vectors: Array, k: int, thread: int, start: int, stop: 
             store(matrix, d + j, row_d)
         # The reflection is orthogonal only if it is made of these very numbers.
         i = a // stride
-        matrix[i, k], matrix[i + 1, k], matrix[i + 2, k], matrix[i + 3, k] = new_a, new_b, new_c, new_d
+        matrix[i, k], matrix[i + 1, k], matrix[i + 2, k], matrix[i + 3, k] = (
+            new_a,
+            new_b,
+            new_c,
+            new_d,
+        )
         squares += new_a * new_a + new_b * new_b + new_c * new_c + new_d * new_d
     vectors[SUMS + thread, k] = squares
 
@@ -157,7 +162,9 @@ def add_resolvents(
                 store(work, at + BLOCK, p_im)
                 store(work, at + 2 * BLOCK, d * side + h_re)
                 store(work, at + 3 * BLOCK, h_im)
-                h_re, h_im = _times(e * p_re, e * p_im, s_re * side - d * h_re, s_im * side - d * h_im)
+                h_re, h_im = _times(
+                    e * p_re, e * p_im, s_re * side - d * h_re, s_im * side - d * h_im
+                )
                 s_re, s_im = _times(p_re, p_im, s_re, s_im)
                 s_re, s_im = e * e * s_re + z_re, e * e * s_im + z_im
             w_re, w_im = load(poles, pole + 2 * width, BLOCK), load(poles, pole + 3 * width, BLOCK)
@@ -165,7 +172,9 @@ def add_resolvents(
                 link, at = bands[0, k] * bands[1, k], (column * rank + k * BLOCK) * 4
                 g_re = load(work, at + 2 * BLOCK, BLOCK) - link * x_re
                 g_im = load(work, at + 3 * BLOCK, BLOCK) - link * x_im
-                x_re, x_im = _times(load(work, at, BLOCK), load(work, at + BLOCK, BLOCK), g_re, g_im)
+                x_re, x_im = _times(
+                    load(work, at, BLOCK), load(work, at + BLOCK, BLOCK), g_re, g_im
+                )
                 place = k * width + column
                 store(out, place, load(out, place, BLOCK) + (w_re * x_re - w_im * x_im))
 

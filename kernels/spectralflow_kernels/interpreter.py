@@ -1,8 +1,9 @@
-"""Running a tape of arithmetic for each sample, on a block of neurons at a time, in float64.
+"""Running a tape of arithmetic on tiles of samples and neurons, in float64.
 
-An instruction is a row of integers: its operation, the register that it writes, and four that it may
-read. Registers are places in one array. Those below `Tape.wide` do not depend on the neuron, and
-hold one vector where the others hold a block. Every operation treats NaN and infinity as NumPy does.
+An instruction is a row of integers: its operation, where it writes, and four registers that it may
+read. Registers are places in one array. One below `Tape.wide` is a vector over the tile's neurons or
+over its samples, and any other has a vector over the neurons for each sample.
+Every operation treats NaN and infinity as NumPy does.
 """
 
 import math
@@ -28,28 +29,36 @@ from .simd import (
     where_less,
 )
 
-LANES = 32  # of a vector
-NEURONS = 128  # in a block
+LANES = 32  # of a vector, and each side of a tile
+GROUP = 4  # samples that are taken together
 
-# The first operand of these is not a register, but a number's index, a column or a row.
+# The first operand of these is the index of a constant, or a row of the samples or of the weights.
 CONSTANT, SAMPLE, WEIGHT = range(3)
-# And these write to a column or a row of the result.
-SUM_OVER_NEURONS, EMIT = range(3, 5)
-MULTIPLY_ADD, DIVIDE, WHERE_LESS, MAXIMUM, ABSOLUTE, ROOT, EXP, LOG, TANH, ERF, SIN, COS = range(5, 17)
+# With s a vector over the samples and w one over the neurons:
+SPREAD = 3  # s for every neuron
+DOT, DISTANCE = 4, 5  # Σ s·w or Σ (s + w)², over a range of `Tape.terms`
+GATHER, GATHER_GAPS = 6, 7  # add to a the sum over the samples of b·s, or of b·(s + w)
+SUM_OVER_NEURONS, EMIT = 8, 9  # add a·b to a row of the result, for each sample or each neuron
+MULTIPLY_ADD, DIVIDE, WHERE_LESS, MAXIMUM, ABSOLUTE, ROOT, EXP, LOG, TANH, ERF, SIN, COS = range(
+    10, 22
+)
 
 _LARGEST_ANGLE = 1e8
 _ATANH = tuple(2 / (2 * n + 1) for n in range(11))
 
 
 class Tape(NamedTuple):
-    """For each block, the instructions from `first` to `last` are repeated for each sample."""
+    """For some neurons, the instructions from `first` to `last` are repeated for each tile."""
 
     instructions: FloatArray
+    terms: FloatArray  # pairs of registers
     constants: Array
     first: int
     last: int
     wide: int
     size: int  # of all the registers
+    entries: int  # the rows of the result
+    cost: float  # of a tile, in instructions on wide registers
 
 
 @inline
@@ -106,48 +115,106 @@ def _wave(operation: int, registers: Array, source: int, target: int) -> None:
         store(registers, target, cos_sin(angles)[0])
 
 
+@inline
+def _contract(
+    is_distance: bool, registers: Array, terms: FloatArray, target: int, rows: int
+) -> None:
+    for i in range(0, rows, GROUP):
+        first = second = third = fourth = full_like(load(registers, 0, LANES), 0.0)
+        for t in range(0, terms.size, 2):
+            s, w = item(terms, t) + i, load(registers, item(terms, t + 1), LANES)
+            if is_distance:
+                a, b = w + item(registers, s), w + item(registers, s + 1)
+                first, second = first + a * a, second + b * b
+                a, b = w + item(registers, s + 2), w + item(registers, s + 3)
+                third, fourth = third + a * a, fourth + b * b
+            else:
+                first, second = first + w * item(registers, s), second + w * item(registers, s + 1)
+                third += w * item(registers, s + 2)
+                fourth += w * item(registers, s + 3)
+        for j, summed in enumerate((first, second, third, fourth)):
+            store(registers, target + (i + j) * LANES, summed)
+
+
+@inline
+def _gather(
+    has_gap: bool, registers: Array, a: int, b: int, on_b: int, s: int, w: int, rows: int
+) -> None:
+    gap = load(registers, w, LANES)
+    even = odd = full_like(gap, 0.0)
+    for i in range(0, rows, 2):
+        first = load(registers, b + (i * LANES & on_b), LANES)
+        second = load(registers, b + ((i + 1) * LANES & on_b), LANES)
+        if has_gap:
+            even += first * (gap + item(registers, s + i))
+            odd += second * (gap + item(registers, s + i + 1))
+        else:
+            even += first * item(registers, s + i)
+            odd += second * item(registers, s + i + 1)
+    store(registers, a, load(registers, a, LANES) + (even + odd))
+
+
 @kernel
 def run_tape(
     tape: Tape, registers: Array, samples: Array, weights: Array, out: Array, start: int, stop: int
 ) -> None:
-    """Add to `out` for this range of samples. `weights` has a column for each neuron."""
-    code, wide, neurons = tape.instructions, tape.wide, weights.shape[1]
-    for block in range(0, neurons, NEURONS):
-        width = min(NEURONS, neurons - block)
-        for i in range(start, stop):
-            begin, end = 0 if i == start else tape.first, len(code) if i == stop - 1 else tape.last
+    """Add to `out` for this range of samples. The two tables are [tile, row, lane]."""
+    code, wide, zero = tape.instructions, tape.wide, full_like(load(registers, 0, LANES), 0.0)
+    for k in range(0, len(weights) * LANES, LANES):
+        for i in range(start, stop, LANES):
+            rows = (min(LANES, stop - i) + GROUP - 1) // GROUP * GROUP
+            begin, end = (
+                0 if i == start else tape.first,
+                tape.last if i + LANES < stop else len(code),
+            )
             for at in range(6 * begin, 6 * end, 6):
                 operation, target = item(code, at), item(code, at + 1)
-                a, b, c = item(code, at + 2), item(code, at + 3), item(code, at + 4)
+                a, b, c, d = (
+                    item(code, at + 2),
+                    item(code, at + 3),
+                    item(code, at + 4),
+                    item(code, at + 5),
+                )
                 on_a, on_b, on_c = -int(a >= wide), -int(b >= wide), -int(c >= wide)
-                count = width if target >= wide else LANES
+                count = LANES * (rows if target >= wide else 1)
                 if operation == MULTIPLY_ADD:
                     for j in range(0, count, LANES):
                         left = load(registers, a + (j & on_a), LANES)
                         product = left * load(registers, b + (j & on_b), LANES)
-                        store(registers, target + j, product + load(registers, c + (j & on_c), LANES))
-                elif operation <= SAMPLE:
-                    value = samples[i, a] if operation == SAMPLE else tape.constants[a]
-                    for j in range(0, count, LANES):
-                        store(registers, target + j, full_like(load(registers, 0, LANES), value))
+                        store(
+                            registers, target + j, product + load(registers, c + (j & on_c), LANES)
+                        )
+                elif operation == SAMPLE:
+                    store(registers, target, load(samples, i * samples.shape[1] + a * LANES, LANES))
+                elif operation == GATHER:
+                    _gather(False, registers, a, b, on_b, c, d, rows)
+                elif operation == GATHER_GAPS:
+                    _gather(True, registers, a, b, on_b, c, d, rows)
+                elif operation == DOT:
+                    _contract(False, registers, tape.terms[a:b], target, rows)
+                elif operation == DISTANCE:
+                    _contract(True, registers, tape.terms[a:b], target, rows)
+                elif operation == SPREAD:
+                    for j in range(rows):
+                        store(
+                            registers, target + j * LANES, full_like(zero, item(registers, a + j))
+                        )
+                elif operation == CONSTANT:
+                    store(registers, target, full_like(zero, tape.constants[a]))
                 elif operation == WEIGHT:
-                    for j in range(0, width, LANES):
-                        store(registers, target + j, load(weights, a * neurons + block + j, LANES))
+                    store(registers, target, load(weights, k * weights.shape[1] + a * LANES, LANES))
                 elif operation == SUM_OVER_NEURONS:
-                    summed = full_like(load(registers, 0, LANES), 0.0)
-                    for j in range(0, width, LANES):
-                        left = load(registers, a + (j & on_a), LANES)
-                        summed += left * load(registers, b + (j & on_b), LANES)
-                    out[i, target] += total(summed)
+                    for j in range(rows):
+                        terms = load(registers, a + (j * LANES & on_a), LANES)
+                        out[target, i + j] += total(terms * load(registers, b, LANES))
                 elif operation == EMIT:
-                    for j in range(0, width, LANES):
-                        place = target * neurons + block + j
-                        store(out, place, load(out, place, LANES) + load(registers, a + j, LANES))
+                    place = target * out.shape[1] + k
+                    product = load(registers, a, LANES) * load(registers, b, LANES)
+                    store(out, place, load(out, place, LANES) + product)
                 elif operation >= SIN:
                     for j in range(0, count, LANES):
-                        _wave(operation, registers, a + (j & on_a), target + j)
+                        _wave(operation, registers, a + j, target + j)
                 else:
-                    d = item(code, at + 5)
                     for j in range(0, count, LANES):
                         result = _apply(
                             operation,

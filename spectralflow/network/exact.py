@@ -81,7 +81,9 @@ class ExactSystem(System):
             np.fill_diagonal(matrix[n:], np.sqrt(decays) / scale)
         sides[:n, :outputs] = target * (m / math.sqrt(least))
         for side, weights in zip(sides.T[outputs:], start.T, strict=False):
-            side[:] = np.einsum("ik,k", matrix, weights.copy())  # BLAS's threads would hold the cores
+            side[:] = np.einsum(
+                "ik,k", matrix, weights.copy()
+            )  # BLAS's threads would hold the cores
         flow = LinearFlow(reduction, scale, start, problem.weight_decay * least)
         if not flow.is_finite:
             raise SolveError(

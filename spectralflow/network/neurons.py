@@ -31,6 +31,7 @@ class NeuronNetwork(Network):
     ) -> None:
         self._value, self._gradient, self._scale = value, gradient, scale
         self.layout, self.packing, self.outputs = layout, Packing.of(layout), outputs
+        self._runner = tape.Runner()
 
     def _blocks(self, n: int, m: int, depth: int) -> Iterator[tuple[slice, slice]]:
         """Slices of samples and of neurons, for results with `depth` numbers for each pair."""
@@ -68,14 +69,19 @@ class NeuronNetwork(Network):
         )
 
     def _sum(
-        self, function: UserFunction, x: FloatArray, w: FloatArray, cotangents: FloatArray | None, *last: int
+        self,
+        function: UserFunction,
+        x: FloatArray,
+        w: FloatArray,
+        cotangents: FloatArray | None,
+        *last: int,
     ) -> Array:
         """Over the neurons as (n, outputs), or with cotangents over the samples as (m, entries)."""
         depth = math.prod(last)
         floats = len(x) * len(w) * depth * self.outputs
         if floats >= _WORTH_A_TAPE:
             summed = self._sum_by_tape(function, x, w, cotangents, *last)
-            if summed is not None and np.isfinite(summed).all():
+            if summed is not None:
                 return summed
 
         def add(part: slice) -> Array:
@@ -91,22 +97,31 @@ class NeuronNetwork(Network):
         return np.concatenate(parts) if cotangents is None else sum(parts[1:], parts[0])
 
     def _sum_by_tape(
-        self, function: UserFunction, x: FloatArray, w: FloatArray, cotangents: FloatArray | None, *last: int
+        self,
+        function: UserFunction,
+        x: FloatArray,
+        w: FloatArray,
+        cotangents: FloatArray | None,
+        *last: int,
     ) -> Array | None:
         """Each call traces and checks afresh, so it sees any change in what the function reads."""
         axes, over_samples = self._axes(*last), cotangents is not None
         traced = tape.trace(function.function, x, w, axes, self.outputs, over_samples)
         if traced is None:
             return None
-        entries = math.prod(last) if over_samples else self.outputs
-        i, k = (slice(0, None, -(-len(a) // count)) for a, count in zip((x, w), _PROBES, strict=True))
+        i, k = (
+            slice(0, None, -(-len(a) // count)) for a, count in zip((x, w), _PROBES, strict=True)
+        )
         terms = self._call(function, x[i], w[k], *last)
         weights = None if cotangents is None else cotangents[i]
-        error = tape.run(traced, x[i], w[k], weights, entries) - _contract(terms, weights)
-        size = np.abs(terms).max() * (1 if weights is None else np.abs(weights).max())
+        if not math.isfinite(size := float(np.abs(terms).max())):
+            return None
+        size *= 1 if weights is None else float(np.abs(weights).max())
+        error = self._runner.run(traced, x[i], w[k], weights) - _contract(terms, weights)
         if not np.abs(error).max() <= _AGREEMENT[w.itemsize] * size:
             return None
-        return tape.run(traced, x, w, cotangents, entries)
+        summed = self._runner.run(traced, x, w, cotangents)
+        return summed if np.isfinite(summed).all() else None
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
         neurons = self.layout.matrix(w, "w")

@@ -11,50 +11,10 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import NDArray
 
 from spectralflow_kernels import interpreter as op
 
-Nodes = NDArray[np.intp]
-
-ADD, MULTIPLY = -1, -2  # which a tape turns into MULTIPLY_ADD
-FOREIGN = 0  # the node for all that depends on another sample or neuron than the one followed
-
-_LARGEST_ARRAY = 2**17
-
-
-class Graph:
-    """Each distinct expression once, as its operation and then its operands or its number."""
-
-    def __init__(self) -> None:
-        self.nodes: list[tuple[int, ...]] = [()]
-        self.remembered = 0  # entries of arrays
-        self.written = 0  # the entries that NumPy would have computed
-        self._indices: dict[tuple[int, ...], int] = {}
-        self._results: dict[Any, Nodes] = {}
-
-    def node(self, *expression: int) -> int:
-        index = self._indices.setdefault(expression, len(self.nodes))
-        if index == len(self.nodes):
-            self.nodes.append(expression)
-        return index
-
-    def _combine(self, operation: int, *operands: int) -> int:
-        return FOREIGN if FOREIGN in operands else self.node(operation, *operands)
-
-    def apply(self, operation: int, *operands: Nodes, along_last: bool = False) -> Nodes:
-        """To each entry, or to fold the last axis. Whole results are remembered too."""
-        key = operation, along_last, *[(part.shape, part.tobytes()) for part in operands]
-        if (result := self._results.get(key)) is None:
-            if (size := np.broadcast(*operands).size) > _LARGEST_ARRAY:
-                raise MemoryError("too much to trace")
-            is_leaf = op.CONSTANT <= operation <= op.WEIGHT
-            rule = functools.partial(self.node if is_leaf else self._combine, operation)
-            each = np.frompyfunc(rule, len(operands) + along_last, 1)
-            found = each.reduce(*operands, axis=-1) if along_last else each(*operands)
-            result = self._results[key] = np.array(found, np.intp)
-            self.remembered += size
-        return result.copy()
+from .graph import ADD, MULTIPLY, Graph
 
 
 class Symbols(NDArrayOperatorsMixin):
@@ -68,8 +28,10 @@ class Symbols(NDArrayOperatorsMixin):
         """Other symbols, or numbers as constants, each of which is known by its bits."""
         if isinstance(value, Symbols) and value.graph is self.graph:
             return value
+        if type(value) in (int, float):
+            return Symbols(self.graph, self.graph.constant(value), np.dtype(int))
         array = np.asarray(value)
-        if array.dtype.kind not in "biuf" or np.ma.isMaskedArray(value):
+        if array.dtype.kind not in "biuf" or hasattr(value, "mask"):
             raise TypeError("only real numbers can be traced")
         nodes = self.graph.apply(op.CONSTANT, array.astype(np.float64).view(np.int64))
         return Symbols(self.graph, nodes, array.dtype)
@@ -96,7 +58,7 @@ class Symbols(NDArrayOperatorsMixin):
             result = _truth(_ON_TRUTHS[name](*[part.astype(float) for part in operands]))
         else:
             raise TypeError(f"{name} cannot be traced")
-        self.graph.written += result.size
+        self.graph.count(result.nodes, 1.0)
         if out is None:
             return result
         out[0][...] = result
@@ -155,8 +117,9 @@ def _truth(array: Symbols) -> Symbols:
 def _primitive(operation: int) -> Callable[..., Symbols]:
     def apply(*operands: Any) -> Symbols:
         arrays = [part for part in operands if isinstance(part, Symbols)]
-        first = next((part for part in arrays if part.dtype.kind == "f"), arrays[0].astype(float))
-        return first._like(first.graph.apply(operation, *[first.lift(x).nodes for x in operands]))
+        first, floats = arrays[0], [part.dtype for part in arrays if part.dtype.kind == "f"]
+        nodes = first.graph.apply(operation, *[first.lift(part).nodes for part in operands])
+        return Symbols(first.graph, nodes, max(floats, default=np.dtype(float)))
 
     return apply
 
@@ -179,7 +142,7 @@ def _power(base: Symbols, exponent: Any) -> Symbols:
     if (exponent := float(np.asarray(exponent).reshape(()))) == 0:
         return _full_like(base, 1)
     if exponent < 0:
-        return 1 / _power(base, -exponent)
+        return 1 / _power(base if exponent.is_integer() else base + 0.0, -exponent)  # not −0
     if exponent in (0.5, 1):
         return +base if exponent == 1 else np.sqrt(base)
     if not exponent.is_integer():
@@ -202,6 +165,7 @@ def _fold(operation: int, array: Symbols, axis: Any = None, *, keepdims: bool = 
     axes = tuple(np.atleast_1d(range(array.ndim) if axis is None else axis).tolist())
     nodes = np.moveaxis(array.nodes, axes, range(-len(axes), 0))
     nodes = nodes.reshape(*nodes.shape[: array.ndim - len(axes)], -1)
+    array.graph.count(nodes, 1 / 32)  # as if by BLAS
     nodes = array.graph.apply(operation, nodes, along_last=True)
     dtype = array.dtype if array.dtype.kind == "f" else np.dtype(float)
     return Symbols(array.graph, np.expand_dims(nodes, axes) if keepdims else nodes, dtype)
@@ -216,7 +180,11 @@ def _matmul(a: Symbols, b: Symbols) -> Symbols:
     if a.shape[-1] != b.shape[-min(2, b.ndim)]:
         raise ValueError("the shapes do not match")
     if b.ndim > 1:
-        a, b = (a, b.swapaxes(-1, -2)) if a.ndim == 1 else (a[..., None, :], b.swapaxes(-1, -2)[..., None, :, :])
+        a, b = (
+            (a, b.swapaxes(-1, -2))
+            if a.ndim == 1
+            else (a[..., None, :], b.swapaxes(-1, -2)[..., None, :, :])
+        )
     return _fold(ADD, _multiply(a, b), -1)
 
 
@@ -240,12 +208,16 @@ def _einsum(subscripts: str, *operands: Symbols, optimize: Any = False) -> Symbo
     factors = []
     for term, operand in zip(terms, operands, strict=True):
         nodes = np.einsum(f"{term}->{''.join(c for c in order if c in term)}", operand.nodes)
-        factors.append(operand._like(nodes)[tuple(slice(None) if c in term else None for c in order)])
+        factors.append(
+            operand._like(nodes)[tuple(slice(None) if c in term else None for c in order)]
+        )
     return _fold(ADD, functools.reduce(_multiply, factors), range(len(wanted), len(order)))
 
 
 def _full_like(array: Symbols, value: Any, dtype: Any = None, *, shape: Any = None) -> Symbols:
-    full = Symbols(array.graph, np.zeros(shape or array.shape, np.intp), np.dtype(dtype or array.dtype))
+    full = Symbols(
+        array.graph, np.zeros(shape or array.shape, np.intp), np.dtype(dtype or array.dtype)
+    )
     full[...] = value
     return full
 
