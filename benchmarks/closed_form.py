@@ -1,6 +1,6 @@
 """Random features in closed form, from the data to the weights at 42 times up to t = 1e12.
 
-The rivals take the same SVD, directly or after a QR step, and the faster way counts. A Gram matrix
+The rivals take an SVD, directly or after a QR step, and the faster way counts. A Gram matrix
 would be quicker for everyone, but loses the small rates that such times reach.
 """
 

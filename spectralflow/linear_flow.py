@@ -7,6 +7,7 @@ import numpy as np
 from spectralflow_kernels.bidiagonal import add_resolvents
 
 from .arrays import Array, ComplexArray, aligned_zeros, padded_size
+from .errors import SolveError
 from .reduction import Reduction
 from .threads import share
 
@@ -14,21 +15,23 @@ _EPSILON = float(np.finfo(float).eps)
 _GREATEST_ROUNDING = 1e-6  # in A·u, as a share of b and of the first A·u
 
 
-def _talbot_rule(count: int) -> tuple[ComplexArray, ComplexArray]:
-    """z and w such that (1 − e⁻ˣ)/x = Re Σ w/(x + z) for all x ≥ 0, with relative accuracy.
+def _talbot_rule() -> tuple[ComplexArray, ComplexArray]:
+    """z and w such that (1 − e⁻ˣ)/x = Re Σ w/(x + z) for all x ≥ 0, to a relative 10⁻¹⁴.
 
-    This is the midpoint rule on the upper half of Trefethen, Weideman and Schmelzer's contour.
+    This is the midpoint rule for the inverse Laplace transform, on the upper half of a Talbot
+    contour. A wider one would lose more to rounding.
     """
-    angles = np.pi * (np.arange(count) + 0.5) / count
+    count, size = 14, 20
+    angles = np.pi * (np.arange(count)[:, None] + 0.5) / count
     cotangents = 1 / np.tan(0.6407 * angles)
-    nodes = 2 * count * (0.5017 * angles * cotangents - 0.6122 + 0.2645j * angles)
-    slopes = 0.5017 * (cotangents - 0.6407 * angles * (1 + cotangents**2)) + 0.2645j
-    return nodes, -2j * np.exp(nodes) * slopes / nodes
+    nodes = size * (0.5017 * angles * cotangents - 0.6122 + 0.26j * angles)
+    slopes = size * (0.5017 * (cotangents - 0.6407 * angles * (1 + cotangents**2)) + 0.26j)
+    return nodes, np.exp(nodes) * slopes / (1j * count * nodes)
 
 
-_NODES, _WEIGHTS = (part[:, None] for part in _talbot_rule(14))
+_NODES, _WEIGHTS = _talbot_rule()
 # With these z, 1 − Re Σ (z/8)/(x + z) = x¹⁶/(x¹⁶ + 1), which steps from 0 to 1 at x = 1.
-_STEP_NODES = np.exp(1j * np.pi * (np.arange(8)[:, None] + 0.5) / 8)
+_STEP_NODES: ComplexArray = np.exp(1j * np.pi * (np.arange(8)[:, None] + 0.5) / 8)
 
 
 class LinearFlow:
@@ -43,16 +46,18 @@ class LinearFlow:
         noise = max(*reduction.matrix.shape, 16) * _EPSILON
         self._size = math.sqrt(np.square(reduction.sides).sum())
         bands, sides = reduction.reduce()
-        self.is_finite = bool(np.isfinite(bands).all())
-        if not self.is_finite:
-            return
+        if not np.isfinite(bands).all():
+            raise SolveError(
+                "The features are not finite on the data, or huge. Rescale the inputs."
+            )
         # In units of Gershgorin's bound on the largest singular value, which is nearly attained.
         d, e = np.abs(bands)
         sums = d * (d + e)
         sums[1:] += (e * (d + e))[:-1]
         self._norm = math.sqrt(sums.max()) or 1.0
-        self._bands, self._rate = bands / self._norm, (scale * self._norm) ** 2
-        self._least_rate, self._step = (noise / 64) ** 2, noise**2 * _STEP_NODES
+        self._bands, self._rate = bands / self._norm, np.square(scale * self._norm)
+        self._least_rate = (noise / 64) ** 2  # nothing that is kept is slower
+        self._step: ComplexArray = np.asarray(noise**2 * _STEP_NODES, complex)
         # B·Bᵀ is the BᵀB of the bands in reverse.
         reverse = np.zeros_like(bands)
         reverse[0], reverse[1, :-1] = self._bands[0, ::-1], self._bands[1, -2::-1]
@@ -67,10 +72,10 @@ class LinearFlow:
         self, side: Array, times: Array, decay: float, factors: Array | float, out: Array
     ) -> None:
         """Add factor·∫₀ᵗ exp(−s·(AᵀA + decay))·Aᵀ·side ds for each time, in the basis V."""
-        shifts = decay + 1 / times  # kept within a range, beyond which the sum is simple
-        relative = shifts / self._rate
-        share = 1 / (1 + decay * times)
-        nodes = np.clip(relative, self._least_rate, 1e30) * (1 - share + share * _NODES)
+        # The shifts decay + z/t are clipped: below, all is at rest, and above, B is negligible.
+        relative = (decay + 1 / times) / self._rate
+        part = 1 / (1 + decay * times)
+        nodes = np.clip(relative, self._least_rate, 1e30) * (1 - part + part * _NODES)
         weights = factors * np.minimum(1, 1e30 / relative) / self._norm * _WEIGHTS
         count = side.shape[1]
         sides = _padded(np.tile(side, len(times)))
@@ -109,7 +114,7 @@ def _add_resolvents(
     bands: Array, c: Array, f: Array, nodes: ComplexArray, weights: ComplexArray, out: Array
 ) -> None:
     """`nodes` and `weights` have a row for each pole, and one column or one for each in use."""
-    rank, width = out.shape
+    width = out.shape[1]
     poles, used = np.ones((len(nodes), 4, width)), width if nodes.shape[1] == 1 else nodes.shape[1]
     for index, part in enumerate((nodes.real, nodes.imag, weights.real, weights.imag)):
         poles[:, index, :used] = part

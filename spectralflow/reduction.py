@@ -1,5 +1,6 @@
 """Reducing a matrix to bidiagonal form, for a few right-hand sides and with no singular vectors."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,10 +11,11 @@ from spectralflow_kernels.product import multiply_address
 from spectralflow_kernels.triangle import HEIGHT, LINE, PANEL, Blocks, Stacked
 
 from .arrays import Array, aligned_zeros, round_up
-from .threads import available, schedule, share, together
+from .programs import JOIN, Program
+from .threads import at_most, available, schedule, share, together
 
 _NEARLY_SQUARE = 1.15
-_LEAST_SHARED_ROWS = 320  # for which a second thread repays being called at each step
+_LEAST_SHARED_ROWS = 160  # for which a further thread repays meeting it at each step
 _SECONDS_PER_PRODUCT = 2.5e-11
 
 
@@ -27,9 +29,9 @@ class _Triangle:
 
     def __init__(self, tall: Array, rank: int, columns: int) -> None:
         self._rank, self._columns = rank, columns
-        self._rounds = schedule(len(tall), _SECONDS_PER_PRODUCT * len(tall) * rank**2, HEIGHT)
-        if len(tall) * rank**2 < 2e6:
-            self._rounds = [[slice(0, len(tall))]]
+        seconds = _SECONDS_PER_PRODUCT * len(tall) * rank**2
+        with at_most(1 + len(tall) // (2 * rank)):  # each thread has a triangle, to be merged
+            self._rounds = schedule(len(tall), seconds, HEIGHT)
         self._length, factors = len(tall), self._factors(len(tall))
         tops = [aligned_zeros(round_up(rank, PANEL), tall.shape[1]) for _ in self._rounds[0]]
         self._shares = [self._blocks(top, tall, factors, False) for top in tops]
@@ -61,6 +63,7 @@ class _Triangle:
         tops = aligned_zeros(len(self._shares), round_up(rank, PANEL), stride)
         long = aligned_zeros(self._length, stride)
         tops[0, :rank, :width] = short
+        long[:] = 0.0  # a new page that threads read before they write is very slow
         for blocks, top in zip(self._merges[::-1], tops[:0:-1], strict=True):
             triangle.release(blocks, Stacked(tops[0].ravel(), top.ravel(), stride, width), 0, rank)
         targets = [Stacked(top.ravel(), long.ravel(), stride, width) for top in tops]
@@ -73,7 +76,7 @@ class _Triangle:
 
 
 class Reduction:
-    """matrix = U·B·Vᵀ, with B square and upper bidiagonal. Fill `matrix` and `sides`, then `reduce`.
+    """matrix = U·B·Vᵀ, with B square and upper bidiagonal. Fill `matrix` and `sides` first.
 
     A matrix that is nearly square is made so with zeros, and any other is first reduced to a
     triangle. U is only applied to the sides, and V stays as reflections.
@@ -84,7 +87,8 @@ class Reduction:
         self._rank = rank = long if long <= _NEARLY_SQUARE * short else short
         self._width, self._is_wide = rank + sides, rank < columns
         self._square = aligned_zeros(rank + GROUP, round_up(self._width, 2 * LINE) + LINE)
-        self._tall = self._triangle = None
+        self._tall: Array | None = None
+        self._triangle: _Triangle | None = None
         first = self._square
         if rank < long:
             first = self._tall = aligned_zeros(
@@ -92,6 +96,13 @@ class Reduction:
             )
         self.matrix = (first.T if self._is_wide else first)[:rows, :columns]
         self.sides = (self._square if self._is_wide else first)[:rows, rank : self._width]
+
+    @staticmethod
+    def floats(rows: int, columns: int, width: int) -> float:
+        """The memory for all this, with sides and expansions of that width."""
+        short, long = sorted((rows, columns))
+        triangles = min(available(), 1 + long // (2 * short))
+        return (1 + PANEL / HEIGHT) * (long + (1 + triangles) * short) * _stride(short + width)
 
     def reduce(self) -> tuple[Array, Array]:
         """B's diagonal and the entries above it as two rows, and Uᵀ·sides."""
@@ -102,22 +113,24 @@ class Reduction:
         elif self._tall is not None:
             square[:rank, :width] = _Triangle(self._tall, rank, width).upper[:, :width]
         del self.matrix, self.sides, self._tall
-        vectors, shared = aligned_zeros(SUMS + available(), square.shape[1]), 0
-        for k in range(shared := max(0, rank - _LEAST_SHARED_ROWS)):
-            step = round_up(-(-(rank - k) // available()), GROUP)
-            tasks = [
-                partial(
-                    bidiagonal.sweep, square, vectors, k, thread, start, min(start + step, rank)
-                )
-                for thread, start in enumerate(range(k, rank, step))
+        threads = min(available(), 1 + rank // _LEAST_SHARED_ROWS)
+        arrays = (
+            square,
+            (vectors := aligned_zeros(SUMS + threads, square.shape[1])),
+            np.zeros(1, int),
+        )
+        if threads > 1:
+            sweeps: list[Callable[[], None]] = [
+                partial(bidiagonal.sweep, *arrays, own, threads) for own in range(threads)
             ]
-            together(*tasks)
-            bidiagonal.turn(square, vectors, rank, k, len(tasks))
-        bidiagonal.finish(square, vectors, rank, shared)
+            step = Program([sweeps, *JOIN, [partial(bidiagonal.turn, *arrays, threads)]])
+            step.run(rank - _LEAST_SHARED_ROWS)
+        bidiagonal.finish(*arrays)
         return vectors[DIAGONAL:SUMS, :rank].copy(), square[:rank, rank:width]
 
     def expand(self, short: Array) -> Array:
         """V·short, with padding. `short` is overwritten, and its rows are whole blocks."""
         rank, width = short.shape
-        bidiagonal.reflect_back(self._square, rank, short, 0, width)
+        work, seconds = aligned_zeros(short.size), _SECONDS_PER_PRODUCT * rank**2 * width
+        share(bidiagonal.reflect_back, self._square, short, work, size=width, seconds=seconds)
         return short if self._triangle is None else self._triangle.expand(short)

@@ -1,6 +1,7 @@
 """Random features in closed form, their limit on the circle, and the norms of a state."""
 
 import pickle
+from contextvars import ContextVar
 
 import numpy as np
 import pytest
@@ -78,6 +79,45 @@ def test_rates_twelve_orders_apart_are_each_right():
     flow = sf.NetworkFlow(linear, sf.Data(left * sizes, left.sum(axis=1)), initial={"b": right})
     found = right.T @ exact(flow, sf.Particles(), [t])[0].parameters["a"]
     np.testing.assert_allclose(found, -8 * np.expm1(-t * sizes**2 / 64) / sizes, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("n", "m"), [(2, 2), (33, 31), (330, 360), (901, 203), (203, 901)])
+@pytest.mark.parametrize("threads", [1, 2, 3])
+@pytest.mark.parametrize("decay", [0, 1e-5])
+def test_features_of_low_rank_follow_their_singular_values(monkeypatch, n, m, threads, decay):
+    """Each sample comes three times with different labels, so part of them cannot be fitted."""
+    monkeypatch.setattr(sf.threads, "_available", ContextVar("threads", default=threads))
+    table, times = data(n, d=30, outputs=(2,)), np.array([0, 1e-300, 1, 1e4, 1e12, 1e30, 1e300])
+    table = sf.Data(table.x[np.arange(n) // 3], table.y)
+    run = exact(
+        sf.NetworkFlow(FEATURES, table, initial={"a": 1}, weight_decay=decay),
+        sf.Particles(m),
+        times,
+    )
+    start = run[0].parameters
+    matrix = np.tanh(table.x @ start["b"].T + start["bias"]) / (n * m) ** 0.5
+    left, values, right = np.linalg.svd(matrix, full_matrices=False)
+    rank = (values > 1e-10).sum()
+    left, values, right = left[:, :rank], values[:rank, None], right[:rank]
+    rates, first = values**2 + decay, right @ start["a"]
+    last = values * (left.T @ table.y) * (m / n) ** 0.5 / rates
+    for t, a in zip(times, run.parameters["a"], strict=True):
+        free = np.exp(-decay * t) * (start["a"] - right.T @ first)
+        wanted = free + right.T @ (first - np.expm1(-t * rates) * (last - first))
+        np.testing.assert_allclose(a, wanted, rtol=0, atol=1e-11 * abs(wanted).max())
+
+
+@pytest.mark.parametrize(("n", "m"), [(70, 70), (500, 45), (45, 500)])
+@pytest.mark.parametrize("outputs", [(), (3,)])
+def test_a_time_does_not_depend_on_the_others(n, m, outputs):
+    flow = sf.NetworkFlow(FEATURES, data(n, outputs=outputs), initial={"a": 1}, weight_decay=1e-9)
+    times = np.logspace(-2, 12, 75)
+    system = flow.discretise(sf.Particles(m), exact(flow, sf.Particles(m))._checkpoint.stepping, 0)
+    system.expect(times)
+    together = [system.read(t, system.start).parameters["a"] for t in times]
+    for index in 0, 17, 40, 74:
+        alone = exact(flow, sf.Particles(m), times[index : index + 1])[0]
+        assert np.array_equal(alone.parameters["a"], together[index])
 
 
 def test_repeated_samples_and_dead_neurons_stay_finite():

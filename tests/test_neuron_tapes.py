@@ -179,7 +179,7 @@ def in_place(x, w):
     return view
 
 
-X, W = RNG.normal(size=(200, 3)), RNG.normal(size=(150, 3))
+X, W = RNG.normal(size=(250, 3)), RNG.normal(size=(150, 3))
 TRACED = {
     "in place": in_place,
     "constants": lambda x, w: np.tanh(x @ MIX) @ (w @ MIX).T + np.ones((len(x), len(w))),

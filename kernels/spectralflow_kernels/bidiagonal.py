@@ -1,12 +1,12 @@
 """Golub and Kahan's reduction to an upper bidiagonal matrix B, and shifted solves with BᵀB.
 
 Step k takes one pass over the rows from k on. It applies the last step's two reflections, and sums
-what the next two need. Columns beyond the `rank` are right-hand sides, reflected from the left only.
+what the next two need. Columns beyond the `rank` are sides, reflected from the left only.
 """
 
 import math
 
-from .jit import Array, inline, kernel
+from .jit import Array, FloatArray, inline, kernel
 from .simd import BLOCK, Vector, full_like, item, load, store, total
 from .triangle import LINE, NEGLIGIBLE
 
@@ -35,15 +35,19 @@ def _multiples(
 
 
 @kernel
-def sweep(matrix: Array, vectors: Array, k: int, thread: int, start: int, stop: int) -> None:
-    """Update these rows, and sum them with their entries in column k as weights."""
-    stride, first = matrix.shape[1], k // LINE * LINE
+def sweep(matrix: Array, vectors: Array, step: FloatArray, thread: int, threads: int) -> None:
+    """Update a thread's rows, and sum them with their entries in column k = step[0] as weights."""
+    k, stride = step[0], matrix.shape[1]
+    first, groups = k // LINE * LINE, (len(matrix) - 1 - k) // GROUP
+    start, stop = groups * thread // threads, groups * (thread + 1) // threads
     right, sums = RIGHT * stride, (SUMS + thread) * stride
     overlap, squares = _dot(vectors, LEFT * stride, vectors, right, first, stride), 0.0
     zero = full_like(load(matrix, 0, LINE), 0.0)
     for j in range(first, stride, LINE):
         store(vectors, sums + j, zero)
-    for a in range(start * stride, stop * stride, GROUP * stride):
+    for group in range(start, stop):  # to and fro, so as to begin with what is still in cache
+        i = k + GROUP * (group if k % 2 else start + stop - 1 - group)
+        a = i * stride
         b, c, d = a + stride, a + 2 * stride, a + 3 * stride
         dot_a = dot_b = dot_c = dot_d = zero
         for j in range(first, stride, LINE):
@@ -69,7 +73,6 @@ def sweep(matrix: Array, vectors: Array, k: int, thread: int, start: int, stop: 
             store(matrix, c + j, row_c)
             store(matrix, d + j, row_d)
         # The reflection is orthogonal only if it is made of these very numbers.
-        i = a // stride
         matrix[i, k], matrix[i + 1, k], matrix[i + 2, k], matrix[i + 3, k] = (
             new_a,
             new_b,
@@ -81,9 +84,10 @@ def sweep(matrix: Array, vectors: Array, k: int, thread: int, start: int, stop: 
 
 
 @kernel
-def turn(matrix: Array, vectors: Array, rank: int, k: int, threads: int) -> None:
+def turn(matrix: Array, vectors: Array, step: FloatArray, threads: int) -> None:
     """Make step k's reflections from the sums. Row k keeps the right one, and its final sides."""
-    stride, row = matrix.shape[1], matrix[k]
+    k, rank, stride = step[0], len(matrix) - GROUP, matrix.shape[1]
+    row, step[0] = matrix[k], k + 1
     left, right, sums = vectors[LEFT], vectors[RIGHT], vectors[SUMS]
     first = k // LINE * LINE
     for thread in range(SUMS + 1, SUMS + threads):
@@ -111,28 +115,32 @@ def turn(matrix: Array, vectors: Array, rank: int, k: int, threads: int) -> None
 
 
 @kernel
-def finish(matrix: Array, vectors: Array, rank: int, start: int) -> None:
-    """All the steps from this one on."""
-    for k in range(start, rank):
-        sweep(matrix, vectors, k, 0, k, rank)
-        turn(matrix, vectors, rank, k, 1)
+def finish(matrix: Array, vectors: Array, step: FloatArray) -> None:
+    """All the remaining steps."""
+    while step[0] < len(matrix) - GROUP:
+        sweep(matrix, vectors, step, 0, 1)
+        turn(matrix, vectors, step, 1)
 
 
 @kernel
-def reflect_back(matrix: Array, rank: int, x: Array, start: int, stop: int) -> None:
+def reflect_back(matrix: Array, x: Array, work: Array, start: int, stop: int) -> None:
     """Multiply these columns of x by the product of the right reflections."""
-    width = x.shape[1]
+    rank, width = x.shape
     for column in range(start, stop, BLOCK):
-        for k in range(rank - 2, -1, -1):
-            row = k * matrix.shape[1]
-            even = odd = full_like(load(x, 0, BLOCK), 0.0)
+        own = work[column * rank :]  # in which the block is contiguous, and far from other threads
+        for j in range(rank):
+            store(own, j * BLOCK, load(x, j * width + column, BLOCK))
+        dot = zero = full_like(load(x, 0, BLOCK), 0.0)
+        for k in range(rank - 1, -1, -1):  # apply one reflection, and take the next one's dot
+            row, following = k * matrix.shape[1], max(k - 1, 0) * matrix.shape[1]
+            even, odd = item(matrix, following + k) * load(own, k * BLOCK, BLOCK), zero
             for j in range(k + 1, rank):  # two sums in turn, to hide their latency
-                term = item(matrix, row + j) * load(x, j * width + column, BLOCK)
-                even, odd = odd, even + term
+                entry = load(own, j * BLOCK, BLOCK) - item(matrix, row + j) * dot
+                store(own, j * BLOCK, entry)
+                even, odd = odd, even + item(matrix, following + j) * entry
             dot = even + odd
-            for j in range(k + 1, rank):
-                place = j * width + column
-                store(x, place, load(x, place, BLOCK) - item(matrix, row + j) * dot)
+        for j in range(rank):
+            store(x, j * width + column, load(own, j * BLOCK, BLOCK))
 
 
 @kernel
@@ -141,8 +149,8 @@ def add_resolvents(
 ) -> None:
     """Add the real part of Σ w·(BᵀB + z)⁻¹·(Bᵀc + f) to these columns of `out`.
 
-    `bands` has B's diagonal and the entries above it. `poles` is [pole, part, column], with the real
-    and imaginary parts of z and then of w. The elimination is in the differential form, which never
+    `bands` has B's diagonal and the entries above it. `poles` is [pole, part, column], with the
+    real and imaginary parts of z and then of w. Elimination in the differential form never
     subtracts large squares, and so is as accurate for small singular values as for large ones.
     """
     rank, width = out.shape

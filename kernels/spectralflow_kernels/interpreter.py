@@ -1,8 +1,8 @@
 """Running a tape of arithmetic on tiles of samples and neurons, in float64.
 
 An instruction is a row of integers: its operation, where it writes, and four registers that it may
-read. Registers are places in one array. One below `Tape.wide` is a vector over the tile's neurons or
-over its samples, and any other has a vector over the neurons for each sample.
+read. Registers are places in one array. One below `Tape.wide` is a vector over the tile's neurons
+or over its samples, and any other has a vector over the neurons for each sample.
 Every operation treats NaN and infinity as NumPy does.
 """
 
@@ -10,7 +10,7 @@ import math
 from typing import NamedTuple
 
 from . import approximations as fits
-from .elementary import centred_normal, cos_sin, tanh
+from .elementary import centred_normal, cos_sin, power_of_two, tanh
 from .jit import Array, FloatArray, inline, kernel
 from .simd import (
     Vector,
@@ -22,7 +22,6 @@ from .simd import (
     nearest_integer,
     octave_cells,
     polynomial,
-    power_of_two,
     square_root,
     store,
     total,

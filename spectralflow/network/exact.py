@@ -16,13 +16,14 @@ from ..losses import LOSSES
 from ..methods import Particles
 from ..reduction import Reduction
 from ..system import Stepping, System
-from ..threads import available
+from ..threads import at_most
 from .initial import InitialLaw
 from .objectives import SampleObjective
 from .problem import Problem
 from .state import NetworkState
 
 _COLUMNS = 64  # times, each with all its outputs, that are worked out together
+_FEATURES_PER_THREAD = 2**18  # fewer do not repay waking it
 
 
 class _AtRest(PythonDynamics):
@@ -40,9 +41,11 @@ class ExactSystem(System):
         _require_closed_form(problem, stepping)
         parameters, m = law.draw(method)
         n, columns = len(problem.objective.x), len(problem.trained) * m
+        outputs = problem.objective.outputs
         require_memory(
             f'stepper="exact" on {n:,} samples of {columns:,} features',
-            1.2 * n * columns + (2 + available()) * min(n, columns) ** 2 + 3 * _COLUMNS * columns,
+            Reduction.floats(n, max(columns, 1), 2 * outputs)
+            + 3 * columns * max(_COLUMNS, outputs),
             "Use fewer of either, or another stepper.",
         )
         self._problem, self._smoothing = problem, getattr(method, "smoothing", 0.0)
@@ -68,28 +71,22 @@ class ExactSystem(System):
         if set(problem.model.outer) - set(names):
             rest = self._packing.pack(self._first | dict.fromkeys(names, 0.0))
             target = target - network.forward(rest, x)
-        (n, outputs), rates = target.shape, [problem.rates[name] for name in names]
-        # Decays that the weights do not have in common act as further samples.
-        least, further = min(rates), len(start) * bool(problem.weight_decay and len(set(rates)) > 1)
+        (n, outputs), fastest = target.shape, float(roots.max())
+        decays = problem.weight_decay * roots[:, 0] ** 2
+        further = len(decays) if np.ptp(decays) else 0  # what they do not share acts as samples
         reduction = Reduction(n + further, len(start), outputs * (1 + bool(start.any())))
-        matrix, sides, scale = reduction.matrix, reduction.sides, math.sqrt(least / (n * m))
-        network.write_features(self.start, x, names, matrix[:n].reshape(n, len(names), m))
-        if max(rates) > least:
-            matrix[:n] *= roots.T / math.sqrt(least)
-        if further:
-            decays = problem.weight_decay * (np.repeat(rates, m) - least)
-            np.fill_diagonal(matrix[n:], np.sqrt(decays) / scale)
-        sides[:n, :outputs] = target * (m / math.sqrt(least))
-        for side, weights in zip(sides.T[outputs:], start.T, strict=False):
-            side[:] = np.einsum(
-                "ik,k", matrix, weights.copy()
-            )  # BLAS's threads would hold the cores
-        flow = LinearFlow(reduction, scale, start, problem.weight_decay * least)
-        if not flow.is_finite:
-            raise SolveError(
-                f"The features of {problem.model!r} are not finite on the data. Rescale the inputs."
-            )
-        return flow
+        matrix, sides, scale = reduction.matrix, reduction.sides, fastest / math.sqrt(n * m)
+        with at_most(1 + matrix.size // _FEATURES_PER_THREAD):
+            network.write_features(self.start, x, names, matrix[:n].reshape(n, len(names), m))
+        with np.errstate(all="ignore"):  # features that are not finite are reported
+            if roots.min() < fastest:
+                matrix[:n] *= roots.T / fastest
+            if further:
+                np.fill_diagonal(matrix[n:], np.sqrt(decays - decays.min()) / scale)
+            sides[:n, :outputs] = target * (m / fastest)
+            for side, weights in zip(sides.T[outputs:], start.T.copy(), strict=False):
+                side[:] = np.einsum("ik,k", matrix, weights)  # BLAS's threads would hold the cores
+            return LinearFlow(reduction, scale, start, float(decays.min()))
 
     def expect(self, times: Array) -> None:
         self._expected = times
@@ -100,10 +97,12 @@ class ExactSystem(System):
             later = self._expected[self._expected.searchsorted(t, "right") :]
             count = max(1, _COLUMNS // self._problem.objective.outputs)
             times = np.concatenate([[t], later[: count - 1]])
-            u, is_safe = self._flow.at(times)
+            u, verdicts = self._flow.at(times)
             u *= self._roots
             weights = u.reshape(len(times), len(self._names), *self._first[self._names[0]].shape)
-            self._ready = dict(zip(times.tolist(), zip(weights, is_safe, strict=True), strict=True))
+            self._ready = dict(
+                zip(times.tolist(), zip(weights, verdicts, strict=True), strict=True)
+            )
         weights, is_safe = self._ready[t]
         if not is_safe:
             raise SolveError(

@@ -20,7 +20,7 @@ _LARGEST_ARRAY = 2**17
 
 
 class Graph:
-    """A node is an operation and its operands, or a leaf and its number. A constant's is its bits."""
+    """A node is an operation and its operands, or a leaf and its index or a constant's bits."""
 
     def __init__(self) -> None:
         self.nodes: list[tuple[int, ...]] = [(TOTAL, -1)]
@@ -38,7 +38,7 @@ class Graph:
             for part in operands:
                 kind |= self.kinds[part]
         if (index := self._indices.get(expression := (operation, *operands))) is None:
-            index = len(self.nodes)
+            index = len(self.kinds)  # which grows last, in case of Ctrl-C
             self.nodes[index:], self.kinds[index:] = [expression], [kind]
             self._indices[expression] = index
         return index
@@ -87,7 +87,7 @@ class Graph:
                 found = np.reshape([self.fold(operation, row) for row in rows], shape)
             else:
                 each = np.frompyfunc(functools.partial(self.node, operation), len(operands), 1)
-                found = each(*operands)
+                found = np.asarray(each(*operands))
             result = self._results[key] = np.array(found, np.intp)
             self.remembered += size
         return result.copy()

@@ -10,6 +10,7 @@ from ..checks import UserFunction, require_memory
 from ..methods import Particles
 from ..randomness import START, Draws
 from .layout import Parameters
+from .models import Model
 from .parameters import checked_parameters
 from .problem import Problem
 from .state import NetworkState
@@ -43,24 +44,38 @@ class InitialLaw:
         count = self._neurons_to_draw(method, copies)
         floats = bulk * padded_size(copies * count) * problem.structure.floats_per_neuron
         require_memory(f"{copies * count:,} neurons", _COPIES_OF_THE_STATE * floats, "Use fewer.")
-        rng, given = Draws(method.seed, START).at(0), self._fixed
-        if self._law is not None:
-            drawn = self._law.function(rng, count)
-            given, rows = checked_parameters("the result of initial", drawn, problem.structure)
-            if rows not in (None, count):
-                raise ValueError(f"initial(rng, m) must return m = {count} rows, not {rows}")
-        structure = problem.structure
-        given = {
-            name: np.broadcast_to(values, structure.shape(name, count))
-            for name, values in given.items()
-        }
-        parameters = given | problem.model.draw(rng, structure, count, given)
+        structure, model, given = problem.structure, problem.model, self._fixed
+        missing = [name for name in structure.names if name not in given]
+        is_random = self._law or type(model).draw is not Model.draw
+        if is_random or any(model.spread(name, structure.share(name)) for name in missing):
+            given, drawn = self._random(Draws(method.seed, START).at(0), count)
+        else:  # seeding a generator would be much of a short run
+            given, drawn = self._full(given, count), self._full(dict.fromkeys(missing, 0.0), count)
+        parameters = given | drawn
         for name in structure.inner if problem.sphere else ():
             parameters[name] = _on_sphere(name, parameters[name], name in given)
         for name, p in parameters.items() if self._symmetric else ():
             twin = -p if name in (*problem.model.outer, "u") else p
             parameters[name] = np.concatenate([p, twin], axis=len(structure.layers(name)))
         return parameters, copies * count
+
+    def _random(self, rng: np.random.Generator, count: int) -> tuple[Parameters, Parameters]:
+        """The user's parameters, and the rest."""
+        structure, given = self._problem.structure, self._fixed
+        if self._law is not None:
+            drawn = self._law.function(rng, count)
+            given, rows = checked_parameters("the result of initial", drawn, structure)
+            if rows not in (None, count):
+                raise ValueError(f"initial(rng, m) must return m = {count} rows, not {rows}")
+        given = self._full(given, count)
+        return given, self._problem.model.draw(rng, structure, count, given)
+
+    def _full(self, parameters: Mapping[str, Any], count: int) -> Parameters:
+        shape = self._problem.structure.shape
+        return {
+            name: values if np.ndim(values) else np.full(shape(name, count), values)
+            for name, values in parameters.items()
+        }
 
     def _neurons_to_draw(self, method: Particles, copies: int) -> int:
         if method.sampling == "grid":

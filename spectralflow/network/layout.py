@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ Parameters = dict[str, FloatArray]
 Shapes = dict[str, tuple[int, ...]]  # of one neuron's share of each parameter: () or (size,)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     """Panels of one cache line of neurons, [panel, row, neuron], with zeros as padding."""
 
@@ -23,36 +23,14 @@ class Layout:
     neurons: int
     dtype: np.dtype[Any]
 
-    @cached_property
-    def lanes(self) -> int:
-        return LINE_BYTES // self.dtype.itemsize
-
-    @cached_property
-    def panels(self) -> int:
-        return -(-self.neurons // self.lanes)
-
-    @cached_property
-    def places(self) -> dict[str, slice]:
-        """The rows of each parameter."""
-        ends = np.cumsum([0, *(sum(shape) or 1 for shape in self.shapes.values())]).tolist()
-        return dict(zip(self.shapes, map(slice, ends, ends[1:]), strict=True))
-
-    @cached_property
-    def rows(self) -> int:
-        return max(int(place.stop) for place in self.places.values())
-
-    @cached_property
-    def used(self) -> int:
-        return self.panels * self.rows * self.lanes
-
-    @cached_property
-    def size(self) -> int:
-        return padded_size(self.used)
-
-    @cached_property
-    def sphere(self) -> tuple[int, int, int]:
-        """The panels, their rows, and the rows of the first parameter."""
-        return self.panels, self.rows, next(iter(self.places.values())).stop
+    def __post_init__(self) -> None:
+        ends = [0, *accumulate(sum(shape) or 1 for shape in self.shapes.values())]
+        self.places = dict(zip(self.shapes, map(slice, ends, ends[1:]), strict=True))  # the rows
+        self.lanes = LINE_BYTES // self.dtype.itemsize
+        self.panels, self.rows = -(-self.neurons // self.lanes), ends[-1]
+        self.used = self.panels * self.rows * self.lanes
+        self.size = padded_size(self.used)
+        self.sphere = self.panels, self.rows, ends[1]  # the last is for the first parameter
 
     def _panels(self, flat: FloatArray, name: str) -> FloatArray:
         """One parameter as [layer, panel, neuron, entry]; `flat` has a row for each layer."""
@@ -71,10 +49,11 @@ class Layout:
     def write(self, flat: FloatArray, name: str, values: Any) -> None:
         """`values` has a row for each neuron of each layer, or is one number for all."""
         if np.ndim(values) == 0:
-            layers, _, _, entries = self._panels(flat, name).shape
-            values = np.broadcast_to(values, (layers, self.neurons, entries))
-        for packed, given in self._pieces(flat, name, values):
-            packed[:] = given
+            panels = self._panels(flat, name)
+            panels[:, :-1] = panels[:, -1, : (self.neurons - 1) % self.lanes + 1] = values
+        else:
+            for packed, given in self._pieces(flat, name, values):
+                packed[:] = given
 
     def read(self, flat: FloatArray, name: str, out: FloatArray) -> None:
         for packed, wanted in self._pieces(flat, name, out):

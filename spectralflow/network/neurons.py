@@ -15,7 +15,7 @@ from .network import Network
 from .packing import Packing
 
 _BLOCK_FLOATS = 2**17  # in one call's result, to stay in cache
-_WORTH_A_TAPE = 2**14  # floats in the whole result
+_WORTH_A_TAPE = 2**15  # floats in the whole result
 _PROBES = 5, 7  # samples and neurons on which a tape must match its function
 _AGREEMENT = {8: 1e-12, 4: 1e-4}  # and how closely, for each size of float
 
@@ -32,6 +32,7 @@ class NeuronNetwork(Network):
         self._value, self._gradient, self._scale = value, gradient, scale
         self.layout, self.packing, self.outputs = layout, Packing.of(layout), outputs
         self._runner = tape.Runner()
+        self._untraced: set[UserFunction] = set()  # failing again could be slow, as with Numba's
 
     def _blocks(self, n: int, m: int, depth: int) -> Iterator[tuple[slice, slice]]:
         """Slices of samples and of neurons, for results with `depth` numbers for each pair."""
@@ -79,7 +80,7 @@ class NeuronNetwork(Network):
         """Over the neurons as (n, outputs), or with cotangents over the samples as (m, entries)."""
         depth = math.prod(last)
         floats = len(x) * len(w) * depth * self.outputs
-        if floats >= _WORTH_A_TAPE:
+        if floats >= _WORTH_A_TAPE and function not in self._untraced:
             summed = self._sum_by_tape(function, x, w, cotangents, *last)
             if summed is not None:
                 return summed
@@ -108,6 +109,7 @@ class NeuronNetwork(Network):
         axes, over_samples = self._axes(*last), cotangents is not None
         traced = tape.trace(function.function, x, w, axes, self.outputs, over_samples)
         if traced is None:
+            self._untraced.add(function)
             return None
         i, k = (
             slice(0, None, -(-len(a) // count)) for a, count in zip((x, w), _PROBES, strict=True)

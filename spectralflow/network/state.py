@@ -84,6 +84,19 @@ class NetworkState(State):
             return {name: values.copy() for name, values in held.items()}
         return self._packing.unpack(held)
 
+    @staticmethod
+    def _parameters_over_time(states: Sequence["NetworkState"]) -> Parameters | None:
+        """Each number is copied once."""
+        if type(states[0]).parameters is not NetworkState.parameters:
+            return None
+        first = states[0]._packing
+        require_room_over_time(len(states), first.size * first.dtype.itemsize / 8)
+        held = [state._held for state in states if isinstance(state._held, dict)]
+        if len(held) == len(states):
+            return {name: np.array([each[name] for each in held]) for name in held[0]}
+        variables = NetworkState._variables(states)
+        return {name: stacked for name, (_, stacked) in variables.items()}
+
     @cached_property
     def risk(self) -> float:
         """The objective: over all the data, a stream's evaluation draw, or exact for a teacher."""

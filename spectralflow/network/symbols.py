@@ -16,6 +16,8 @@ from spectralflow_kernels import interpreter as op
 
 from .graph import ADD, MULTIPLY, Graph
 
+_LARGEST_EXPONENT = 64
+
 
 class Symbols(NDArrayOperatorsMixin):
     """An array of a graph's nodes. Truth values are the numbers 0 and 1, with the dtype bool."""
@@ -60,7 +62,7 @@ class Symbols(NDArrayOperatorsMixin):
             raise TypeError(f"{name} cannot be traced")
         self.graph.count(result.nodes, 1.0)
         if out is None:
-            return result
+            return self.lift(result)
         out[0][...] = result
         return self.lift(out[0])
 
@@ -85,7 +87,7 @@ class Symbols(NDArrayOperatorsMixin):
         raise AttributeError(name)
 
     @property
-    def T(self) -> "Symbols":  # noqa: N802
+    def T(self) -> "Symbols":
         return self._like(self.nodes.T)
 
     def astype(self, dtype: Any, copy: bool = True) -> "Symbols":
@@ -137,9 +139,11 @@ def _at_most(a: Symbols, b: Symbols) -> Symbols:
     return _truth(_where_less(b, a, 0, is_number))
 
 
-def _power(base: Symbols, exponent: Any) -> Symbols:
+def _power(base: Any, exponent: Any) -> Any:
     """For one fixed exponent."""
-    if (exponent := float(np.asarray(exponent).reshape(()))) == 0:
+    if not abs(exponent := float(np.asarray(exponent).reshape(()))) <= _LARGEST_EXPONENT:
+        raise ValueError("such a power would lose digits")
+    if exponent == 0:
         return _full_like(base, 1)
     if exponent < 0:
         return 1 / _power(base if exponent.is_integer() else base + 0.0, -exponent)  # not −0
@@ -151,7 +155,7 @@ def _power(base: Symbols, exponent: Any) -> Symbols:
     return square * base if exponent % 2 else square
 
 
-def _log1p(a: Symbols) -> Symbols:
+def _log1p(a: Symbols) -> Any:
     rounded = 1 + a
     return np.log(rounded) + _where_less(abs(a), 1, (a - (rounded - 1)) / rounded, 0)
 
@@ -167,11 +171,11 @@ def _fold(operation: int, array: Symbols, axis: Any = None, *, keepdims: bool = 
     nodes = nodes.reshape(*nodes.shape[: array.ndim - len(axes)], -1)
     array.graph.count(nodes, 1 / 32)  # as if by BLAS
     nodes = array.graph.apply(operation, nodes, along_last=True)
-    dtype = array.dtype if array.dtype.kind == "f" else np.dtype(float)
+    dtype = array.dtype if array.dtype.kind == "f" or operation == op.MAXIMUM else np.dtype(float)
     return Symbols(array.graph, np.expand_dims(nodes, axes) if keepdims else nodes, dtype)
 
 
-def _mean(array: Symbols, axis: Any = None, *, keepdims: bool = False) -> Symbols:
+def _mean(array: Symbols, axis: Any = None, *, keepdims: bool = False) -> Any:
     summed = _fold(ADD, array, axis, keepdims=keepdims)
     return summed / (array.size // summed.size)
 
@@ -188,7 +192,7 @@ def _matmul(a: Symbols, b: Symbols) -> Symbols:
     return _fold(ADD, _multiply(a, b), -1)
 
 
-def _dot(a: Symbols, b: Symbols) -> Symbols:
+def _dot(a: Symbols, b: Symbols) -> Any:
     if b.ndim > 2:
         raise TypeError("this is not a matrix product")
     return a @ b
@@ -196,6 +200,8 @@ def _dot(a: Symbols, b: Symbols) -> Symbols:
 
 def _einsum(subscripts: str, *operands: Symbols, optimize: Any = False) -> Symbols:
     """With the result's axes named after an arrow."""
+    if all(map(_is_truth, operands)):
+        raise TypeError("this would not count them")
     given, wanted = subscripts.replace(" ", "").split("->")
     spare = "".join(letter for letter in string.ascii_letters if letter not in subscripts)
     terms, most = given.split(","), 0
@@ -223,10 +229,12 @@ def _full_like(array: Symbols, value: Any, dtype: Any = None, *, shape: Any = No
 
 
 def _where(condition: Symbols, then: Any, otherwise: Any) -> Symbols:
-    return _where_less(0, condition if _is_truth(condition) else condition != 0, then, otherwise)
+    branches = condition.lift(then), condition.lift(otherwise)
+    chosen = _where_less(0, condition if _is_truth(condition) else condition != 0, *branches)
+    return _truth(chosen) if all(map(_is_truth, branches)) else chosen
 
 
-def _clip(array: Symbols, low: Any, high: Any) -> Symbols:
+def _clip(array: Symbols, low: Any, high: Any) -> Any:
     raised = array if low is None else np.maximum(array, low)
     return raised if high is None else np.minimum(raised, high)
 
@@ -262,7 +270,7 @@ _ON_NUMBERS: dict[str, Callable[..., Symbols]] = {
     "less_equal": _at_most,
     "greater_equal": lambda a, b: _at_most(b, a),
     "equal": lambda a, b: (a <= b) & (b <= a),
-    "not_equal": lambda a, b: ~(a == b),  # noqa: SIM201
+    "not_equal": lambda a, b: ~(a == b),
 }
 _ON_TRUTHS: dict[str, Callable[..., Symbols]] = {
     **dict.fromkeys(["logical_and", "bitwise_and", "multiply"], _multiply),

@@ -1,4 +1,4 @@
-"""From a neuron's function to a tape for the kernels' interpreter, and running that over threads."""
+"""From a neuron's function to a tape for the interpreter, and running that over threads."""
 
 import threading
 from collections.abc import Callable
@@ -91,7 +91,7 @@ class Runner:
         return tiles
 
     def run(self, tape: Tape, x: FloatArray, w: FloatArray, cotangents: FloatArray | None) -> Array:
-        """The sums for each sample, or with cotangents for each neuron, good until the next call."""
+        """Sums for each sample, or with cotangents for each neuron, good until the next call."""
         n, length = len(x), len(x if cotangents is None else w)
         samples = self._tiles("samples", x, x[:, :0] if cotangents is None else cotangents)
         neurons = self._tiles("neurons", w, np.ones((len(w), 1)))

@@ -18,7 +18,7 @@ _NARROW_COST = 0.1  # of an instruction on one vector, or of an operand of a con
 def sum_over_neurons(graph: Graph, nodes: list[list[int]], size: int) -> Tape:
     """The row after the weights is 1 for a neuron and 0 for padding."""
     is_true = graph.node(op.WEIGHT, size)
-    sums = [
+    sums: list[Step] = [
         (op.SUM_OVER_NEURONS, c, _spread(graph, node), is_true) for c, (node,) in enumerate(nodes)
     ]
     return _allocate(graph, _fuse(graph, _order(graph, sums)), len(nodes))
@@ -132,7 +132,8 @@ def _allocate(graph: Graph, steps: list[Step], entries: int) -> Tape:
     each = [step for step in steps if step[0] != op.EMIT and step not in known]
     uses = Counter(part for step in each for part in step[2:])
     wide, cost = LANES * len(steps), 0.0
-    ends, places = [0, wide], {}
+    ends = [0, wide]
+    places: dict[int, int] = {}
     free: tuple[list[int], list[int]] = [], []
     code, terms, constants = [], [], [0]
     for operation, target, *nodes in before + each + after:
