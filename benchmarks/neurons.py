@@ -20,6 +20,7 @@ def _wave_gradient(x, w):
 
 
 def _bump(xp, x, w):
+    """JAX is quickest with the square multiplied out, which loses digits far from the origin."""
     if xp is np:
         return np.exp(-((x[:, None] - w) ** 2).sum(axis=2))
     return xp.exp(2 * x @ w.T - (x * x).sum(axis=1)[:, None] - (w * w).sum(axis=1))

@@ -61,12 +61,30 @@ def line_gradient(x, w):
     return np.stack([slope * x[:, None], slope], axis=2)
 
 
+def bowl(x, w):
+    return ((x[:, None] - w[:, :-1]) ** 2).sum(axis=2) / 20 + w[:, -1]
+
+
+def bowl_gradient(x, w):
+    return np.dstack([(w[:, :-1] - x[:, None]) / 10, np.ones((len(x), len(w)))])
+
+
+def ratio(x, w):
+    return np.cos(x[:, None] * w).sum(axis=2) / (1 + x[:, :1] ** 2)
+
+
+def ratio_gradient(x, w):
+    return -np.sin(x[:, None] * w) * x[:, None] / (1 + x[:, :1, None] ** 2)
+
+
 NEURONS = {  # the functions, and the numbers of inputs, parameters and outputs
     "wave": (wave, wave_gradient, 10, 10, 1),
     "bump": (bump, bump_gradient, 3, 3, 1),
     "wide bump": (bump, bump_gradient, 100, 100, 1),
     "kink": (kink, kink_gradient, 4, 5, 1),
     "two outputs": (pair, pair_gradient, 3, 5, 2),
+    "bowl": (bowl, bowl_gradient, 2, 3, 1),
+    "nothing shared": (ratio, ratio_gradient, 6, 6, 1),
     "one input": (line, line_gradient, 1, 2, 1),
 }
 

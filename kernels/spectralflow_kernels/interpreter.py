@@ -29,14 +29,15 @@ from .simd import (
 )
 
 LANES = 32  # of a vector, and each side of a tile
-GROUP = 4  # samples that are taken together
+GROUP = 4  # samples or totals that are taken together
 
 # The first operand of these is the index of a constant, or a row of the samples or of the weights.
 CONSTANT, SAMPLE, WEIGHT = range(3)
 # With s a vector over the samples and w one over the neurons:
 SPREAD = 3  # s for every neuron
 DOT, DISTANCE = 4, 5  # Σ s·w or Σ (s + w)², over a range of `Tape.terms`
-GATHER, GATHER_GAPS = 6, 7  # add to a the sum over the samples of b·s, or of b·(s + w)
+GATHER = 6  # add to totals the sums over the samples of one factor times each s, in such a range
+GATHER_GAPS = 7  # add to a the sum over the samples of b·(s + w)
 SUM_OVER_NEURONS, EMIT = 8, 9  # add a·b to a row of the result, for each sample or each neuron
 MULTIPLY_ADD, DIVIDE, WHERE_LESS, MAXIMUM, ABSOLUTE, ROOT, EXP, LOG, TANH, ERF, SIN, COS = range(
     10, 22
@@ -50,7 +51,7 @@ class Tape(NamedTuple):
     """For some neurons, the instructions from `first` to `last` are repeated for each tile."""
 
     instructions: FloatArray
-    terms: FloatArray  # pairs of registers
+    terms: FloatArray  # registers, for the instructions that read many
     constants: Array
     first: int
     last: int
@@ -136,21 +137,34 @@ def _contract(
 
 
 @inline
-def _gather(
-    has_gap: bool, registers: Array, a: int, b: int, on_b: int, s: int, w: int, rows: int
-) -> None:
+def _gather(registers: Array, terms: FloatArray, rows: int) -> None:
+    """`terms` is a factor's register, and then whole groups of pairs of a total and its s."""
+    factor = terms[0]
+    for t in range(1, terms.size, 2 * GROUP):
+        a, b, c, d = terms[t], terms[t + 2], terms[t + 4], terms[t + 6]
+        s_a, s_b, s_c, s_d = terms[t + 1], terms[t + 3], terms[t + 5], terms[t + 7]
+        first, second = load(registers, a, LANES), load(registers, b, LANES)
+        third, fourth = load(registers, c, LANES), load(registers, d, LANES)
+        for i in range(rows):
+            common = load(registers, factor + i * LANES, LANES)
+            first += common * item(registers, s_a + i)
+            second += common * item(registers, s_b + i)
+            third += common * item(registers, s_c + i)
+            fourth += common * item(registers, s_d + i)
+        store(registers, a, first)
+        store(registers, b, second)
+        store(registers, c, third)
+        store(registers, d, fourth)
+
+
+@inline
+def _gather_gaps(registers: Array, kept: int, factor: int, s: int, w: int, rows: int) -> None:
     gap = load(registers, w, LANES)
-    even = odd = full_like(gap, 0.0)
-    for i in range(0, rows, 2):
-        first = load(registers, b + (i * LANES & on_b), LANES)
-        second = load(registers, b + ((i + 1) * LANES & on_b), LANES)
-        if has_gap:
-            even += first * (gap + item(registers, s + i))
-            odd += second * (gap + item(registers, s + i + 1))
-        else:
-            even += first * item(registers, s + i)
-            odd += second * item(registers, s + i + 1)
-    store(registers, a, load(registers, a, LANES) + (even + odd))
+    even, odd = load(registers, kept, LANES), full_like(gap, 0.0)
+    for i in range(rows):  # two sums in turn, to hide their latency
+        term = load(registers, factor + i * LANES, LANES) * (gap + item(registers, s + i))
+        even, odd = odd, even + term
+    store(registers, kept, even + odd)
 
 
 @kernel
@@ -186,9 +200,9 @@ def run_tape(
                 elif operation == SAMPLE:
                     store(registers, target, load(samples, i * samples.shape[1] + a * LANES, LANES))
                 elif operation == GATHER:
-                    _gather(False, registers, a, b, on_b, c, d, rows)
+                    _gather(registers, tape.terms[a:b], rows)
                 elif operation == GATHER_GAPS:
-                    _gather(True, registers, a, b, on_b, c, d, rows)
+                    _gather_gaps(registers, a, b, c, d, rows)
                 elif operation == DOT:
                     _contract(False, registers, tape.terms[a:b], target, rows)
                 elif operation == DISTANCE:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from ..arrays import Array, FloatArray
+from ..arrays import Array, FloatArray, aligned_zeros
 from ..checks import UserFunction, check_derivative, drop_column_axis
 from ..threads import spread
 from . import tape
@@ -31,7 +31,11 @@ class NeuronNetwork(Network):
     ) -> None:
         self._value, self._gradient, self._scale = value, gradient, scale
         self.layout, self.packing, self.outputs = layout, Packing.of(layout), outputs
-        self._runner = tape.Runner()
+        self._neurons = np.empty((layout.neurons, layout.rows), layout.dtype)
+        self._pulled, self._runner = (
+            aligned_zeros(1, layout.size, dtype=layout.dtype),
+            tape.Runner(),
+        )
         self._untraced: set[UserFunction] = set()  # failing again could be slow, as with Numba's
 
     def _blocks(self, n: int, m: int, depth: int) -> Iterator[tuple[slice, slice]]:
@@ -126,14 +130,15 @@ class NeuronNetwork(Network):
         return summed if np.isfinite(summed).all() else None
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
-        neurons = self.layout.matrix(w, "w")
-        summed = self._sum(self._value, x, neurons, None)
-        return (summed * (self._scale / len(neurons))).astype(w.dtype)
+        summed = self._sum(self._value, x, self.packing.read(w, "w", self._neurons), None)
+        return (summed * (self._scale / self.layout.neurons)).astype(w.dtype, order="C")
 
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
-        neurons = self.layout.matrix(w, "w")
+        neurons = self.packing.read(w, "w", self._neurons)
         summed = self._sum(self._gradient, x, neurons, cotangents, self.layout.rows)
-        return self.layout.pack({"w": summed * (self._scale / len(x))})[None]
+        summed *= self._scale / len(x)
+        self.layout.write(self._pulled, "w", summed)
+        return self._pulled
 
     def responses(
         self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: Self, at: FloatArray

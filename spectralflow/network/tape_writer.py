@@ -1,6 +1,6 @@
 """Writing the tape that sums some nodes of a graph, given as a list for each output."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -27,6 +27,7 @@ def sum_over_neurons(graph: Graph, nodes: list[list[int]], size: int) -> Tape:
 def sum_over_samples(graph: Graph, nodes: list[list[int]], inputs: int) -> Tape:
     """The cotangents come after the inputs. Factors are sorted by kind, and so mostly shared."""
     steps: list[Step] = []
+    shared: dict[int, list[int]] = defaultdict(list)
 
     def product(factors: list[int]) -> int:
         return graph.fold(MULTIPLY, factors or [graph.constant(1)])
@@ -43,11 +44,14 @@ def sum_over_samples(graph: Graph, nodes: list[list[int]], inputs: int) -> Tape:
             total = graph.node(TOTAL, len(steps))
             if gaps := [part for part in both if graph.sides(part, ADD)]:
                 both.remove(gaps[-1])
-                rest = _spread(graph, product([*both, product(s)]))
+                rest = _wide(graph, product([*both, product(s)]))
                 steps.append((op.GATHER_GAPS, 0, total, rest, *graph.sides(gaps[-1], ADD)))
             else:
-                steps.append((op.GATHER, 0, total, product(both), product(s)))
+                shared[_wide(graph, product(both))] += total, product(s)
             steps.append((op.EMIT, entry, total, product(w)))
+    spare = graph.node(TOTAL, len(steps)), graph.constant(1)
+    for factor, pairs in shared.items():
+        steps.append((op.GATHER, 0, factor, *pairs, *spare * (-len(pairs) // 2 % op.GROUP)))
     return _allocate(graph, _fuse(graph, _order(graph, steps)), len(nodes[0]))
 
 
@@ -62,6 +66,11 @@ def _factors(graph: Graph, node: int, depth: int) -> list[int]:
             graph.node(op.DIVIDE, graph.constant(1), second),
         ]
     return _factors(graph, first, depth - 1) + _factors(graph, second, depth - 1)
+
+
+def _wide(graph: Graph, node: int) -> int:
+    """The node in a wide register. It must not be of the neuron alone."""
+    return node if graph.kinds[node] == OF_BOTH else graph.node(op.SPREAD, node)
 
 
 def _spread(graph: Graph, node: int) -> int:
@@ -150,7 +159,7 @@ def _allocate(graph: Graph, steps: list[Step], entries: int) -> Tape:
             target = places[node] = free[is_wide].pop()
             operands = operands or [graph.nodes[node][1]]
         cost += 1 if target >= wide or _is_sum(operation) else _NARROW_COST
-        if operation in (op.DOT, op.DISTANCE):
+        if operation in (op.DOT, op.DISTANCE, op.GATHER):
             cost += _NARROW_COST * len(operands)
             terms += operands
             operands = [len(terms) - len(operands), len(terms)]
