@@ -9,6 +9,7 @@ from scipy import stats
 import spectralflow as sf
 from spectralflow.parabolic import objective
 from spectralflow.randomness import BATCHES, Draws, new_key
+from spectralflow.threads import at_most
 from spectralflow_kernels.normals import normals
 
 MATRIX = np.array([[1.0, 0.3], [0.2, 0.7], [-0.4, 0.1]])
@@ -95,6 +96,7 @@ def test_the_risk_is_that_of_a_plain_recursion(sigma, as_matrices, drift, n):
     [
         (lambda: pde(sigma=MATRIX), "tanh"),
         (lambda: pde(source=None), "tanh"),
+        (lambda: pde(start=np.ones(19), evaluation_size=203), "gelu"),
         (lambda: pde(source=lambda t, x, u, z: np.sin(u)), sf.Activation(np.sin, np.cos)),
         (
             lambda: pde(source=lambda t, x, u, z: (z * z).sum(axis=1), evaluation_size=50_001),
@@ -186,6 +188,47 @@ def test_an_argument_that_only_a_rare_branch_needs_is_given():
     large["a"] *= 1000
     risks = [flow(pde(source=h)).state(large).risk for h in (rare, plain, None)]
     assert risks[0] == risks[1] != risks[2]
+
+
+def test_a_rare_branch_trains_as_if_it_were_usual():
+    def rare(t, x, u, z):
+        return x[:, 0] * z[:, 1] * (np.abs(u) > 30) if np.abs(u).max() > 30 else 0 * u
+
+    def plain(t, x, u, z):
+        return x[:, 0] * z[:, 1] * (np.abs(u) > 30)
+
+    large = random_parameters(flow())
+    large["a"] *= 300
+    ends = [train(flow(pde(source=h), initial=large))[-1].parameters for h in (rare, plain, None)]
+    np.testing.assert_equal(ends[0], ends[1])
+    assert not np.allclose(ends[0]["b"], ends[2]["b"])
+
+
+@pytest.mark.parametrize(("d", "m", "n"), [(2, 1, 1), (8, 16, 96), (19, 35, 203), (40, 9, 1301)])
+def test_the_precisions_and_the_threads_agree(d, m, n):
+    problem = pde(start=lambda rng, n: rng.normal(size=(n, d)), evaluation_size=n)
+    start = train(flow(problem), 3, m)[-1]
+    parameters, rng = start.parameters, np.random.default_rng(objective._EVALUATION_SEED)
+    dw = np.empty((4, n, d))
+    normals(new_key(rng), 0, dw, 0, n)
+    x, earlier = rng.normal(size=(n, d)), None
+    y = start.function(x)
+    for t, kick in zip(np.arange(4) / 8, dw / 8**0.5, strict=True):
+        h = source(t, x, y, z := start.z(t, x))
+        y = y - (h if earlier is None else (3 * h - earlier) / 2) / 8 + (z * kick).sum(axis=1)
+        x, earlier = x + kick, h
+    assert start.risk == pytest.approx(np.mean((y - terminal(x)) ** 2), rel=1e-11)
+
+    def step(dtype=np.float64):
+        run = train(
+            flow(problem, initial=start), 1, m, dt=0.01, stepper="euler", batch=n, dtype=dtype
+        )
+        return np.concatenate([(run[-1].parameters[k] - p).ravel() for k, p in parameters.items()])
+
+    with at_most(1):
+        expected = step()
+    np.testing.assert_array_equal(step(), expected)
+    np.testing.assert_allclose(step(np.float32), expected, atol=1e-6 + 1e-4 * abs(expected).max())
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

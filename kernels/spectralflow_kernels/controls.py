@@ -154,8 +154,8 @@ def _write_cotangents(
 
 @kernel
 def backward(
-    activation: Any, layers: Layers, batch: Batch, w: FloatArray, pulls: Array, weight: float, trains_inner: bool,
-    gradient: FloatArray, add: bool, tile: Tile, share: Share,
+    activation: Any, layers: Layers, batch: Batch, w: FloatArray, pulls: Array, weight: float,
+    trains_inner: bool, gradient: FloatArray, add: bool, tile: Tile, share: Share,
 ) -> None:  # fmt: skip
     """Write or add `weight` times the gradient of a loss, on the scale of the continuous clock.
 

@@ -28,9 +28,9 @@ from .walkers import (
 def list_neurons(
     w: FloatArray, rows: int, scale: float, metric: Array, symmetries: Array, table: FloatArray
 ) -> None:
-    """A row for each neuron under each symmetry: b, the bias, its weight, and that times Σ metric·b².
+    """A row for each neuron under each symmetry, of which the first is the identity.
 
-    The first symmetry is the identity.
+    It holds b, the bias, the neuron's weight in f, and that times Σ metric·b².
     """
     lanes, dim, count = line_lanes(w), len(metric), len(table) // len(symmetries)
     for k in range(count):

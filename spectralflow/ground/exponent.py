@@ -1,8 +1,9 @@
 """The exponent f of a wave function: a network's mean over the envelope's symmetries."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,7 +72,7 @@ class Exponent:
     def _images(self, z: FloatArray) -> FloatArray:
         if self._copies == 1:
             return z
-        return (z @ self._symmetries.astype(z.dtype)).reshape(-1, z.shape[1])
+        return np.asarray(z @ self._symmetries.astype(z.dtype)).reshape(-1, z.shape[1])
 
     def _values(self, w: FloatArray, z: FloatArray) -> FloatArray:
         values = self._network.forward(w, self._images(z)).reshape(self._copies, -1)
@@ -144,7 +145,7 @@ class _LayerExponent(Exponent):
         survey = Survey(aligned_zeros(3, count), aligned_zeros(count * in_full, self._dim))
         listing = self._w, layer.layout.rows, float(layer.scale), space.metric, self._symmetries
         fixed = layer.activation.kernel(False), multiply_address(z.dtype), space
-        shared = self._kept if in_full else self._kept[:0], z, self._moves, *survey
+        shared: Any = self._kept if in_full else self._kept[:0], z, self._moves, *survey
         programs = []
         for ranges in self._ranges(count):
             rooms = [(self._tables[n], self._work[n], self._hidden[n]) for n in range(len(ranges))]
@@ -175,17 +176,17 @@ class _LayerExponent(Exponent):
         return self._walk(w, z, moves, True)
 
     def _record_pullback(self, z: FloatArray) -> tuple[Program, FloatArray]:
-        layout, zeros, (ranges,) = self._layer.layout, self._zeros, self._ranges(len(z))
-        gradients, length = zeros(len(ranges), layout.size), round_up(self._dim + 1, layout.lanes)
+        layout, zeros, rounds = self._layer.layout, self._zeros, self._ranges(len(z))
+        gradients = zeros(sum(map(len, rounds)), layout.size)
+        rows, length = iter(gradients), round_up(self._dim + 1, layout.lanes)
         fixed = multiply_address(z.dtype), layout.rows, float(self._layer.scale), self._symmetries
-        calls = [
-            partial(
-                jets.pull_back, *fixed, self._kept, z, self._cotangents, zeros(self._width, length),
-                zeros(self._neurons, length + layout.lanes), gradient, *own,
-            )
-            for gradient, own in zip(gradients, ranges, strict=True)
-        ]  # fmt: skip
-        return Program([[*calls]]), gradients
+
+        def call(first: int, last: int) -> Callable[[], None]:
+            room = zeros(self._width, length), zeros(self._neurons, length + layout.lanes)
+            given = self._kept, z, self._cotangents
+            return partial(jets.pull_back, *fixed, *given, *room, next(rows), first, last)
+
+        return Program([[call(*own) for own in ranges] for ranges in rounds]), gradients
 
     def pullback(self, w: FloatArray, z: FloatArray, cotangents: FloatArray) -> FloatArray:
         if not len(self._kept):

@@ -178,8 +178,10 @@ class _Ensemble(Walkers):
     def gradient(self, w: FloatArray, held: FloatArray) -> tuple[float, FloatArray]:
         z, wave = held[: self._size].reshape(self._shape), self._wave
         moved, self._moved = self._moved, None
-        is_current = moved and moved[0] == w.tobytes()
-        survey = moved[1] if moved and is_current else wave.exponent.survey(w, z, Moves())
+        if moved and moved[0] == w.tobytes():
+            survey = moved[1]
+        else:
+            survey = wave.exponent.survey(w, z, Moves())
         roughness = wave.write_cotangents(survey, self._scale, self._cotangents)
         return roughness, wave.exponent.pullback(w, z, self._cotangents)
 

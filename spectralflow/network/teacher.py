@@ -106,7 +106,7 @@ class Teacher(Objective, Storable):
         return Student(is_relu, layout.neurons, layout.rows, float(network.scale), network.bare)
 
     def _residual(self, student: Student) -> tuple[Array, Array, Array]:
-        """For `shrink` to fill in: the student's layer, and f − f* as points with signed weights."""
+        """For `shrink` to fill in: the student's layer, and f − f* as weighted points."""
         before = (student.neurons, 0), (0, 0)
         points, weights = np.pad(self._points, before), np.pad(self._weights, before)
         return self._layout(student.neurons).pack({}), points, len(weights) * weights

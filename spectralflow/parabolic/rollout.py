@@ -83,7 +83,7 @@ class Rollout:
         draws, directions = np.empty(z.shape, np.float32), np.empty_like(z[:1])
         batch = Batch(inputs, draws, z, nudged, directions, gains, *hidden)
         without_z = batch._replace(z=z[:0], nudged=z[:0], directions=z[:0])
-        at = Arguments(np.arange(steps) * self._dt, x[:-1], y[:-1], z)
+        at = Arguments(np.arange(steps, dtype=np.float64) * self._dt, x[:-1], y[:-1], z)
         others = Along(at._replace(u=u)), Along(at._replace(z=nudged))
         return _Room(
             batch,

@@ -37,7 +37,7 @@ class _Withheld:
 
 
 class Along:
-    """Arguments whose arrays are filled again and again, so that h's views of them are made once."""
+    """Arguments whose arrays are refilled for each batch, so h's views of them are made once."""
 
     def __init__(self, at: Arguments) -> None:
         self.at = at
