@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -145,13 +145,14 @@ class _LayerExponent(Exponent):
         survey = Survey(aligned_zeros(3, count), aligned_zeros(count * in_full, self._dim))
         listing = self._w, layer.layout.rows, float(layer.scale), space.metric, self._symmetries
         fixed = layer.activation.kernel(False), multiply_address(z.dtype), space
-        shared: Any = self._kept if in_full else self._kept[:0], z, self._moves, *survey
+        kept, kernel = self._kept if in_full else self._kept[:0], cast(Any, jets.walk)
+        shared = kept, z, self._moves, *survey
         programs = []
         for ranges in self._ranges(count):
             rooms = [(self._tables[n], self._work[n], self._hidden[n]) for n in range(len(ranges))]
             lists = [partial(jets.list_neurons, *listing, room[0]) for room in rooms]
             walks = [
-                partial(jets.walk, *fixed, *room, *shared, *own)
+                partial(kernel, *fixed, *room, *shared, *own)
                 for room, own in zip(rooms, ranges, strict=True)
             ]
             programs.append(Program([[*lists], [*walks]]))
