@@ -14,6 +14,7 @@ import ground_states
 import kuramoto
 import network_variants
 import networks
+import neurons
 import pdes
 import sweeps
 import torus
@@ -26,6 +27,7 @@ if __name__ == "__main__":
         kuramoto,
         networks,
         network_variants,
+        neurons,
         pdes,
         deep,
         ground_states,

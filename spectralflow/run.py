@@ -94,6 +94,7 @@ class Run:
         """Save each pending time, and go on to the end, or return why the run stops before it."""
         t_end, pending = self._integrator.t_end, self._start.pending
         times = pending[: pending.searchsorted(t_end * (1 + SAME_TIME), "right")].copy()
+        self._integrator.system(self._cursor).expect(times)
         while len(self._states) - self._earlier < len(times):
             self._pass(times[len(self._states) - self._earlier :], progress)
             t = times.item(len(self._states) - self._earlier)

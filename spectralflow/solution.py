@@ -106,11 +106,11 @@ class Solution:
             raise AttributeError(name)
         if not self._states:
             raise AttributeError(f"this solution has no {name}: the run saved no state")
-        if not callable(member := getattr(self._states[0], name)):
-            return self._stack(operator.attrgetter(name))
-
         # A state's class may have a quicker way for many states, which gives None where it has not.
         at_once = getattr(self._states[0], f"_{name}_over_time", lambda *_, **__: None)
+        if not callable(member := getattr(self._states[0], name)):
+            values = at_once(self._states)
+            return self._stack(operator.attrgetter(name)) if values is None else values
 
         @functools.wraps(member)
         def over_time(*arguments: Any, **options: Any) -> Any:

@@ -98,6 +98,9 @@ class System(ABC):
     def hold(self, y: Array) -> None:  # noqa: B027
         """Learn the entries that are not `moving`, before the dynamics need them."""
 
+    def expect(self, times: Array) -> None:  # noqa: B027
+        """These times are about to be read, in order."""
+
     def speed(self, y: Array, rate: Array) -> float:
         """How far from rest dy/dt = `rate` is."""
         raise ValueError("until_steady is for a KernelFlow; stop other runs with a callback")

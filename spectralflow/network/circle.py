@@ -11,7 +11,6 @@ import numpy as np
 from ..arrays import Array
 from ..checks import require_memory
 from ..methods import Spectral
-from ..singular import product, threads_for
 from ..system import Stepping
 from .initial import InitialLaw
 from .models import TwoLayer
@@ -89,6 +88,7 @@ def _probes(problem: Problem) -> Array:
 
 def _kernel(problem: Problem, count: int, x: Array) -> Array:
     network = problem.network(count, np.dtype(np.float64), 0.0)
-    with threads_for(len(x)):
-        features = network.features(network.packing.pack({"b": _directions(count)}), x, ["a"])
-        return product(features, features.T) / count
+    features = np.empty((len(x), count))
+    w = network.packing.pack({"b": _directions(count)})
+    network.write_features(w, x, ["a"], features[:, None])
+    return features @ features.T / count

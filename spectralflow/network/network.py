@@ -1,6 +1,5 @@
 """A model at a given width and precision, which objectives drive without knowing its form."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -119,13 +118,3 @@ class Network(ABC):
             gradient = self.pullback(w, x[i : i + 1], first_output).sum(axis=0)
             for own, name in zip(row, names, strict=True):
                 own[:] = self.packing.read(gradient, name, share)[:, 0]
-
-    def features(self, w: FloatArray, x: FloatArray, names: Sequence[str]) -> FloatArray:
-        """Φ as a matrix. Its longer axis is contiguous, which saves LAPACK a copy."""
-        shape = len(names), self.packing.neurons
-        is_tall = len(x) >= math.prod(shape)
-        out = (
-            np.moveaxis(np.empty((*shape, len(x))), 2, 0) if is_tall else np.empty((len(x), *shape))
-        )
-        self.write_features(w, x, names, out)
-        return out.reshape(len(x), -1)
