@@ -58,16 +58,20 @@ def _derived_slope(self: Any, value: Vector, slopes: Vector) -> Vector:
     return self.slope_from(value)
 
 
-def _derives_slope(kind: Any) -> bool:
-    return hasattr(kind.instance_class, "slope_from")
+def derives_slope(kind: type) -> bool:
+    return hasattr(kind, "slope_from")
 
 
 tuple_method("slope_from")(lambda self, value: self.instance_class.slope_from)
 tuple_method("keep_slope")(
-    lambda self, slopes, place, slope: _store_nothing if _derives_slope(self) else _store_slope
+    lambda self, slopes, place, slope: (
+        _store_nothing if derives_slope(self.instance_class) else _store_slope
+    )
 )
 tuple_method("kept_slope")(
-    lambda self, value, slopes: _derived_slope if _derives_slope(self) else _stored_slope
+    lambda self, value, slopes: (
+        _derived_slope if derives_slope(self.instance_class) else _stored_slope
+    )
 )
 tuple_method("bend")(
     lambda self, z, first, second: getattr(self.instance_class, "bend", _slope_difference)

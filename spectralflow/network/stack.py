@@ -7,8 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spectralflow_kernels.activations import Identity
-from spectralflow_kernels.layer import GRADIENT, INPUT_GRADIENT, OUTER_GRADIENT, TILE_UNIT, Scratch
+from spectralflow_kernels.activations import Identity, derives_slope
+from spectralflow_kernels.layer import (
+    BAND,
+    GRADIENT,
+    INPUT_GRADIENT,
+    OUTER_GRADIENT,
+    TILE_UNIT,
+    Scratch,
+)
+from spectralflow_kernels.simd import LINE_BYTES
 from spectralflow_kernels.stack import Compiled, Ends, Layers, Tape, descend_chain, run_layers
 
 from ..activations import Activation
@@ -36,12 +44,14 @@ class Wiring(NamedTuple):
     residual: bool = False  # each layer's input is added to its output
 
 
-def _scratch(tilings: list[Tiling], shares: int) -> Scratch:
+def _scratch(tilings: list[Tiling], shares: int, has_slopes: bool) -> Scratch:
     """Enough for any of the layers, or for this many to keep their activations."""
     each = zip(*(tiling.scratch() for tiling in tilings), strict=True)
     arrays: dict[str, Any] = Scratch(*(max(sizes, key=np.size) for sizes in each))._asdict()
-    for name in "values", "slopes", "outer", "inner":
+    for name in "values", "outer", "inner", *["slopes"] * has_slopes:
         arrays[name] = aligned_zeros(shares * arrays[name].size, dtype=arrays[name].dtype)
+    if not has_slopes:  # the kernel reads them, but neither writes nor uses them
+        arrays["slopes"] = arrays["values"]
     return Scratch(**arrays)
 
 
@@ -70,8 +80,9 @@ class Stack:
         self._in_a_row = wiring.in_a_row
         kernel = activation.kernel(False)
         in_python = isinstance(kernel, Identity)
-        arrays = len(packing.layouts) * (1 if hasattr(kernel, "slope_from") else 2)
-        fitting = _KEPT_BYTES / (arrays * packing.neurons * packing.dtype.itemsize)
+        has_slopes = not derives_slope(type(kernel))
+        lines = sum(round_up(layout.panels, BAND) for layout in packing.layouts)
+        fitting = _KEPT_BYTES / ((1 + has_slopes) * lines * LINE_BYTES)
         tiles = _KEPT_TILES if self._in_a_row and not in_python else ()
         self._kept = next((tile for tile in tiles if tile <= fitting), None)
 
@@ -103,7 +114,9 @@ class Stack:
         self._layers = Layers(np.array(plans), np.array(factors), np.array(places), wiring.residual)
         shares = len(plans) if self._kept else 1
         # By thread. Bound methods would make cycles, and the arrays would outlive their use.
-        self._scratches: dict[int, Scratch] = defaultdict(partial(_scratch, self._tilings, shares))
+        self._scratches: dict[int, Scratch] = defaultdict(
+            partial(_scratch, self._tilings, shares, has_slopes)
+        )
         run: Any = run_layers
         if in_python:
             self._run = partial(run.py_func, PythonSweep(activation))
