@@ -1,6 +1,7 @@
 """Quantiles, and the Wasserstein distance on the circle."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -38,8 +39,6 @@ def quantile_curve(measure: Measure) -> tuple[Array, Array]:
 
 def wasserstein(first: Measure, second: Measure) -> float:
     """W₂: the least cost over all shifts of one quantile function, in which it is convex."""
-    from scipy.optimize import minimize_scalar
-
     levels, places = quantile_curve(first)
     other_levels, other_places = quantile_curve(second)
     shift = (_mean(levels, places) - _mean(other_levels, other_places)) / TWO_PI
@@ -51,9 +50,6 @@ def wasserstein(first: Measure, second: Measure) -> float:
         skip = max(0, int(np.searchsorted(other_levels, shift)) - 1)
         return transport_cost(levels + shift, places, other_levels[skip:], other_places[skip:])
 
-    def cost_near(offset: float, centre: float, reach: float) -> float:
-        return cost(centre + offset * reach)
-
     # The cost is at least the square of the gap between the means, which `shift` closes.
     least = cost(shift)
     reach = math.sqrt(least) / TWO_PI  # at most 1/2
@@ -61,10 +57,8 @@ def wasserstein(first: Measure, second: Measure) -> float:
     are_clouds = isinstance(first, Atoms) and isinstance(second, Atoms)
     share = 1e-3 if are_clouds else 1e-6
     while reach > 1e-16:
-        found = minimize_scalar(
-            cost_near, bounds=(-1, 1), args=(shift, reach), options={"xatol": share}
-        )
-        shift, reach, least = shift + found.x * reach, 3 * share * reach, min(least, found.fun)
+        shift, found = _minimum(cost, shift, reach, share)
+        reach, least = 3 * share * reach, min(least, found)
         if are_clouds:
             lowest, highest = _kinks(levels[1::2], other_levels, shift - reach, shift + reach)
             if highest - lowest < 1e-12:
@@ -73,6 +67,34 @@ def wasserstein(first: Measure, second: Measure) -> float:
         if max(cost(shift - reach), cost(shift + reach)) <= (1 + 1e-10) * least:
             break
     return math.sqrt(min(least, cost(0.0)))
+
+
+def _minimum(
+    cost: Callable[[float], float], centre: float, reach: float, share: float
+) -> tuple[float, float]:
+    """The place and value of a convex function's minimum near `centre`, to share·reach.
+
+    It takes the vertex of a parabola through a bracket, or a golden section if that has not been
+    shrinking the bracket. SciPy's like routine takes longer to import than most comparisons do.
+    """
+    a, b, c = -1.0, 0.0, 1.0  # in units of `reach`; b has the least cost of all that were tried
+    at_a, at_b, at_c = (cost(centre + offset * reach) for offset in (a, b, c))
+    widths = [math.inf, math.inf]
+    while (width := c - a) > 2 * share:
+        left, right = (b - a) * (at_c - at_b), (c - b) * (at_a - at_b)
+        longer = c - b if c - b > b - a else a - b
+        step = 0.382 * longer
+        if left > 0 and right > 0 and width < widths[-2] / 2:
+            step = ((c - b) * right - (b - a) * left) / (2 * (left + right))
+        new = b + (step if abs(step) > share / 2 else math.copysign(share / 2, longer))
+        if (at_new := cost(centre + new * reach)) < at_b:
+            b, new, at_b, at_new = new, b, at_new, at_b
+        if new < b:
+            a, at_a = new, at_new
+        else:
+            c, at_c = new, at_new
+        widths.append(width)
+    return centre + b * reach, at_b
 
 
 def _kinks(levels: Array, others: Array, low: float, high: float) -> tuple[float, float]:
