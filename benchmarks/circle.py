@@ -200,7 +200,8 @@ def whole_process() -> Iterator[Row]:
     )[0]
 
     def python(*arguments: str, **variables: str) -> None:
-        environment = os.environ | {"MPLBACKEND": "agg"} | variables
+        # An installed package has its bytecode, as the rival's libraries do.
+        environment = os.environ | {"MPLBACKEND": "agg", "PYTHONDONTWRITEBYTECODE": ""} | variables
         subprocess.run(
             [sys.executable, *arguments], env=environment, check=True, capture_output=True
         )

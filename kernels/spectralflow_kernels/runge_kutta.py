@@ -155,10 +155,9 @@ def overshoots(work: Array, dt: float, noise: float) -> bool:
 
 
 @kernel
-def copy_row(source: Array, row: int, out: Array, place: int) -> None:
-    size = source.shape[1]
-    for i in range(0, size, BLOCK):
-        store(out, place * size + i, load(source, row * size + i, BLOCK))
+def copy_row(row: Array, out: Array) -> None:
+    for i in range(0, row.size, BLOCK):
+        store(out, i, load(row, i, BLOCK))
 
 
 @inline
@@ -215,7 +214,7 @@ def take_steps(
             if not is_aside:
                 status = ARRIVED
                 break
-            copy_row(work, 0, saved, passed)
+            copy_row(work[0], saved[passed])
             passed += 1
             continue
 
@@ -253,12 +252,12 @@ def take_steps(
             status = ARRIVED if is_aside else UNRESOLVED if is_stable else UNSTABLE
             break
         if is_aside:
-            copy_row(work, stages + 2, saved, passed)
+            copy_row(trial, saved[passed])
             passed += 1
             continue
 
-        copy_row(work, stages + 2, work, 0)
-        copy_row(work, stages + 1, work, 1)
+        copy_row(trial, work[0])
+        copy_row(work[stages + 1], work[1])
         t, steps = end, steps + 1
         lowest = energy if energy < lowest else lowest
         peak_tail = tail if tail > peak_tail else peak_tail
