@@ -13,10 +13,10 @@ from .threads import free_team, pack
 
 # Each entry has a `partial` of a kernel for each of the first few threads. A thread makes its calls
 # in order, and waits for the others only at a JOIN, and at the end.
-Script = list[list[Callable[[], Any]]]
+Script = list[list[Callable[..., Any]]]
 JOIN: Script = [[]]
 
-SHORTEST_CALL = 4e-6  # seconds; sharing less gains nothing
+SHORTEST_CALL = 3e-6  # seconds; sharing less gains nothing
 _STINT = 2e-3  # between chances for Ctrl-C, and to wake a helper that fell asleep
 _NO_HELPERS = np.zeros(0, np.int64)
 

@@ -173,7 +173,7 @@ class Layer(Network):
 
         def sweeps(
             plan: Plan, w: FloatArray, tile: slice, outputs: Iterable[FloatArray]
-        ) -> list[Callable[[], float]]:
+        ) -> list[Callable[..., float]]:
             return [
                 partial(
                     self._sweep, plan, scratch, w[:used][share], x[tile], loss, labels[tile], own,
@@ -193,7 +193,7 @@ class Layer(Network):
                 calls += [sweeps(back, w, tile, (own[tile] for own in totals))]
             return calls
 
-        return Recipe(script, self._gradients[:1], len(x) * len(shares), shares)
+        return Recipe(script, self._gradients[:1], len(x) * len(shares), [shares])
 
     def responses(
         self, w: FloatArray, x: FloatArray, cotangents: FloatArray, probes: "Layer", at: FloatArray

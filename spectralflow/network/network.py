@@ -11,11 +11,12 @@ from ..arrays import FloatArray
 from ..losses import Loss
 from .packing import Packing
 from .recipe import Recipe
+from .stored import StoredFeatures
 
 _JACOBIAN_FLOATS = 2**24  # held at a time, for a tangent kernel
 
-# From the packed parameters to the mean loss on one table of samples, and the rows of its gradient.
-TableGradient = Callable[[FloatArray], tuple[float, FloatArray]]
+# The gradient at other parameters, with each layer's inputs and cotangents held.
+HeldPullback = Callable[[FloatArray], FloatArray]
 
 
 class Network(ABC):
@@ -41,10 +42,15 @@ class Network(ABC):
     ) -> tuple[FloatArray, FloatArray]:
         return self.forward(w, x), self.pullback(w, x, cotangents)
 
-    def held_pullback(
-        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
-    ) -> Callable[[FloatArray], FloatArray]:
-        """`pullback` at other parameters, with each layer's inputs and cotangents as at w."""
+    def held_gradient(
+        self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> tuple[float, FloatArray, HeldPullback]:
+        """`gradient`, and the pullback that holds what it found."""
+        summed, cotangents = loss.apply(self.forward(w, x), labels)
+        pull = self._held_pullback(w, x, np.ascontiguousarray(cotangents))
+        return summed / len(x), pull(w), pull
+
+    def _held_pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> HeldPullback:
         return lambda other: self.pullback(other, x, cotangents)
 
     @abstractmethod
@@ -96,9 +102,9 @@ class Network(ABC):
         """`gradient` on whatever these arrays hold at the time, if kernels alone can give it."""
         return None
 
-    def gradient_on(self, x: FloatArray, labels: FloatArray, loss: Loss) -> TableGradient:
-        """`gradient` for a run in which the samples and the frozen parameters never change."""
-        return self.recipe(x, labels, loss) or (lambda w: self.gradient(w, x, labels, loss))
+    def stored(self, x: FloatArray, labels: FloatArray, loss: Loss) -> StoredFeatures | None:
+        """A quicker `gradient` for a run whose samples never change, if only features meet them."""
+        return None
 
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray
