@@ -69,3 +69,12 @@ def test_overlaps_of_gaussian_inputs():
     expected = np.array([np.sin(angle) + (np.pi - angle) * z, np.pi - angle]) / (2 * np.pi)
     assert_allclose(CompiledActivation("", ReluOverlap()).apply(z, None), expected, atol=4e-16)
     assert_allclose(CompiledActivation("", ErfOverlap())(z), 2 / np.pi * np.arcsin(z), rtol=1e-15)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_tanh_is_odd_and_never_leaves_its_range(dtype):
+    z = np.linspace(0, 25, 100_001, dtype=dtype)
+    values, slopes = as_activation("tanh").apply(z, None)
+    assert_array_equal(as_activation("tanh").apply(-z, None)[0], -values)
+    assert values.max() == 1
+    assert slopes.min() == 0

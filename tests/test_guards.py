@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 import spectralflow as sf
 from spectralflow import threads
+from spectralflow.programs import Program
 from spectralflow_kernels import series
 from spectralflow_kernels.simd import LINE_BYTES
 from spectralflow_kernels.transforms import Grid
@@ -70,11 +71,16 @@ def guarded_call(kernel, arguments, guard):
     return result
 
 
+def call_by_call(program, cycles=1):
+    return np.array([[call() or 0.0 for call in program._calls] for _ in range(cycles)])
+
+
 def check(compute):
     """Hold `compute` to the same result between each kind of guards as without them."""
     with threads.at_most(1), pytest.MonkeyPatch.context() as patch:
         expected = compute()
         assert np.isfinite(expected).all()
+        patch.setattr(Program, "run", call_by_call)
         for guard in GUARDS:
             patch.setattr(Dispatcher, "__call__", lambda k, *a, g=guard: guarded_call(k, a, g))
             assert_array_equal(compute(), expected)
@@ -82,7 +88,7 @@ def check(compute):
 
 def outcome(flow, method, x, **options):
     t_end = 2e-3
-    options |= {} if options.get("stepper") == "exact" else {"dt": t_end / 2}
+    options |= {} if options.get("stepper") == "exact" else {"dt": t_end / 5}
     state = sf.solve(flow, method, t_end, save_at=[t_end], **options)[0]
     return np.append(state.function(x), state.risk)
 

@@ -11,6 +11,7 @@ from .simd import (
     Vector,
     absolute,
     as_exponent,
+    copy_sign,
     for_precision,
     full_like,
     nearest_integer,
@@ -73,15 +74,14 @@ def halvings(x: Vector) -> Vector:
 @inline
 def tanh(x: Vector) -> Vector:
     """With relative accuracy. Padé's eʳ = (even + odd)/(even − odd) shares the one division."""
-    x = where_less(x, -20.0, -20.0, x)
-    x = where_less(full_like(x, 20.0), x, 20.0, x)
-    n, power = _nearest_power(x * (2 / math.log(2)))
-    rest = (x + x) - n * math.log(2)  # where n makes this inexact, the result hardly depends on it
+    size = where_less(full_like(x, 20.0), absolute(x), 20.0, absolute(x))
+    n, power = _nearest_power(size * (2 / math.log(2)))
+    rest = (size + size) - n * math.log(2)  # as n makes this inexact, the result stops needing it
     square = rest * rest
     even = polynomial(square, for_precision(x, fits.PADE_EVEN_64, fits.PADE_EVEN_32))
     odd = rest * polynomial(square, for_precision(x, fits.PADE_ODD_64, fits.PADE_ODD_32))
     above, below = even + odd, even - odd
-    return ((power - 1.0) * above + (odd + odd)) / (power * above + below)
+    return copy_sign(((power - 1.0) * above + (odd + odd)) / (power * above + below), x)
 
 
 @inline

@@ -60,13 +60,14 @@ def _bits(value: Any) -> int:
     return 64 if isinstance(value.type.element, ir.DoubleType) else 32
 
 
-def _llvm_function(builder: Any, name: str, value: Any) -> Any:
+def _llvm_function(builder: Any, name: str, *values: Any) -> Any:
+    value = values[0]
     function = cgutils.get_or_insert_function(
         builder.module,
-        ir.FunctionType(value.type, [value.type]),
+        ir.FunctionType(value.type, [value.type] * len(values)),
         f"llvm.{name}.v{value.type.count}f{_bits(value)}",
     )
-    return builder.call(function, [value])
+    return builder.call(function, values)
 
 
 def address(
@@ -260,6 +261,11 @@ def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
 @intrinsic
 def absolute(typing: Any, vector: Any) -> Any:
     return vector(vector), lambda _, builder, __, v: _llvm_function(builder, "fabs", v[0])
+
+
+@intrinsic
+def copy_sign(typing: Any, vector: Any, signs: Any) -> Any:
+    return vector(vector, signs), lambda _, builder, __, v: _llvm_function(builder, "copysign", *v)
 
 
 @intrinsic
