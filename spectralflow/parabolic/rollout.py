@@ -62,8 +62,8 @@ class Rollout:
         self._layers, self._frames = network.layers(pde._z_units(steps)), pde._units.frames(steps)
         d, k = pde.inputs, pde.outputs
         each = 16 * d + 20 * k + network.kept_bytes + 64
-        # A batch should also repay reading the weights, whose bytes grow with d + k.
-        wanted = max(_STEP_BYTES // each, min(d + k, 128) * network.packing.dtype.itemsize // 2)
+        # A batch should also repay reading the weights, whose size grows with d + k.
+        wanted = max(_STEP_BYTES // each, 2 * min(d + k, 128))
         most = max(min(wanted, _MOST_BYTES // (steps * each)), min(d + k, 96))
         size = min(n, round_up(math.ceil(n / math.ceil(n / most)), 2))
         floats = 2 * size * (steps + 1) * each / 8
