@@ -46,10 +46,7 @@ def on_grid(potential, low, high, c=1.0):
 )
 def test_the_defaults_find_the_energy_and_the_wave_function(potential, low, high, c):
     exact, x, wave = on_grid(potential, low, high, c)
-    objective = sf.GroundState(potential, 1, c=c)
-    # The middle one of three runs, since Adam's noise leaves about one in seven beyond the limit.
-    runs = (train(objective, method=sf.Particles(32, seed=seed))[-1] for seed in range(3))
-    state = sorted(runs, key=lambda state: state.risk)[1]
+    state = train(sf.GroundState(potential, 1, c=c))[-1]
     assert abs(state.risk - exact) < 0.004 * (exact - potential(x).min())
     assert np.sum((state.function(x) - wave) ** 2) < 0.03**2 * np.sum(wave**2)
     cumulative = np.cumsum(wave**2) / np.sum(wave**2)

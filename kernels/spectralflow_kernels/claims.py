@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from .jit import FloatArray, inline
+from .jit import FloatArray, kernel
 from .simd import intrinsic
 
 
@@ -29,7 +29,7 @@ def _take(typing: Any, taken: Any, index: Any) -> Any:
     return types.boolean(taken, types.intp), lower
 
 
-@inline
+@kernel
 def claim(share: Share, turn: int) -> int:
     """The item for this turn, of as many as there are items, or −1 if another thread has it."""
     index = share.start + turn

@@ -12,7 +12,7 @@ from .indirect import call_at
 from .jit import FloatArray, inline, kernel, subroutine
 from .losses import apply_loss
 from .product import HAS_WIDE_REGISTERS
-from .simd import full_like, item, line_lanes, load, load_lines, store, total
+from .simd import full_like, item, line_lanes, load, load_column, load_lines, store, total
 
 TILE_UNIT = 12  # tiles are multiples of this, which whole blocks of a product fill
 BAND = 4  # panels
@@ -99,13 +99,16 @@ def transpose_weights(plan: Plan, scratch: Scratch, w: FloatArray, to_inputs: bo
         out, width = scratch.outer if is_outer else scratch.inner, _round_up(size, lanes)
         if (size > 1 and plan.output_factor != 0) if is_outer else to_inputs:
             for panel in range(w.size // (plan.rows * lanes)):
-                for j in range(size):
-                    line, column = (
-                        (panel * plan.rows + first + j) * lanes,
-                        panel * lanes * width + j,
-                    )
-                    for lane in range(lanes):
-                        store(out, column + lane * width, load(w, line + lane, 1))
+                line, row = (panel * plan.rows + first) * lanes, panel * lanes * width
+                for j in range(0, size, lanes if size >= lanes else 1):
+                    if size >= lanes:
+                        j = j if j + lanes <= size else size - lanes
+                        for lane in range(lanes):
+                            column = load_column(w, line + j * lanes + lane)
+                            store(out, row + lane * width + j, column)
+                    else:
+                        for lane in range(lanes):
+                            store(out, row + lane * width + j, load(w, line + j * lanes + lane, 1))
 
 
 class _Band(NamedTuple):

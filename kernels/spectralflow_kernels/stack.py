@@ -59,10 +59,12 @@ tuple_method("sweep")(lambda self, arguments: self.instance_class.sweep)
 
 
 @inline
-def _share(scratch: Scratch, index: int, count: int) -> Scratch:
-    inputs, constants, values, slopes, cotangents, deltas, sums, input_sums = scratch[:8]
+def keeping(
+    scratch: Scratch, values: FloatArray, slopes: FloatArray, index: int, count: int
+) -> Scratch:
+    """With these arrays for the activations, and one of `count` shares of the transposes' room."""
+    inputs, constants, _, _, cotangents, deltas, sums, input_sums = scratch[:8]
     outer, inner, tables, codes, multiply = scratch[8:]
-    values, slopes = values[values.size // count * index :], slopes[slopes.size // count * index :]
     outer, inner = outer[outer.size // count * index :], inner[inner.size // count * index :]
     return Scratch(
         inputs, constants, values, slopes, cotangents, deltas, sums, input_sums, outer, inner,
@@ -114,7 +116,9 @@ def run_layers(
             False, 0.0, 0.0 if weight else output_factor, weight * gradient_factor,
             visit > 0 and weight != 0, visit > 1,
         )  # fmt: skip
-        own = _share(scratch, index if visit else 0, shares)
+        share = index if visit else 0
+        kept = scratch.values.size // shares * share
+        own = keeping(scratch, scratch.values[kept:], scratch.slopes[kept:], share, shares)
         activation.sweep((
             plan, own, w[start:stop], x.reshape(count, inputs), GIVEN, dy.reshape(count, outputs),
             y.reshape(count, outputs), gradient[start:stop],

@@ -44,7 +44,7 @@ class GroundState(Objective, Storable):
     outputs = 1
     loss = LOSSES["squared"]
     is_stream = True
-    default_batch = 512
+    default_batch = 1024
     state_type = WaveState
     _uncompared = ("envelope",)
 

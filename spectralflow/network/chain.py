@@ -15,7 +15,7 @@ from .layer import Layer
 from .network import HeldPullback, Network
 from .packing import Packing
 from .recipe import Recipe
-from .stack import Stack, Wiring
+from .stack import Stack
 
 
 class Chain(Network):
@@ -34,12 +34,9 @@ class Chain(Network):
     ) -> None:
         self.packing, self.depth = packing, len(packing.layouts)
         self._activation, self._scales = activation, scales
-        last = packing.layouts[-1].places["a"]
-        widths = [layout.places["b"].stop for layout in packing.layouts] + [last.stop - last.start]
-        wiring = Wiring(widths, range(self.depth), range(1, self.depth + 1), True, ends is not None)
         steps = [scale / self.depth for scale in scales] if ends else scales
-        self.stack = Stack(activation, packing, wiring, steps, frozen)
-        self.outputs = len(ends[1]) if ends else widths[-1]
+        self.stack = Stack(activation, packing, steps, frozen, residual=ends is not None)
+        self.outputs = len(ends[1]) if ends else self.stack.widths[-1]
         lifting, readout = ends or np.zeros((2, 0, 0))
         matrices = lifting.T, readout.T, readout
         self._ends = Ends(*(np.array(matrix, packing.dtype, order="C") for matrix in matrices))
@@ -47,9 +44,9 @@ class Chain(Network):
     def _advance(self, w: FloatArray, x: FloatArray) -> FloatArray:
         """Fill the tape with the states of one batch, and return f(x)."""
         stack, outputs = self.stack, np.empty((len(x), self.outputs), w.dtype)
-        apply_matrix(self._ends.lifting, x, stack.values(len(x), 0)[0])
+        apply_matrix(self._ends.lifting, x, stack.values(len(x), 0))
         stack.forward(w, len(x))
-        apply_matrix(self._ends.readout, stack.values(len(x), self.depth)[0], outputs)
+        apply_matrix(self._ends.readout, stack.values(len(x), self.depth), outputs)
         return outputs
 
     def _retreat(
@@ -57,7 +54,7 @@ class Chain(Network):
     ) -> FloatArray:
         """Fill it with the co-states too, and return the gradient so far."""
         n = len(cotangents)
-        apply_matrix(self._ends.adjoint, cotangents, self.stack.cotangents(n, self.depth)[0])
+        apply_matrix(self._ends.adjoint, cotangents, self.stack.cotangents(n, self.depth))
         return self.stack.backward(w, n, total, add=part.start > 0, reaching=reaching)
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
@@ -94,8 +91,8 @@ class Chain(Network):
             if cotangents is not None:
                 self._retreat(w, cotangents[part], part, len(x), reaching=0)
             slots, stack = range(self.depth + 1), self.stack
-            states = [stack.values(n, slot)[0] for slot in slots]
-            yield part, states, [stack.cotangents(n, slot)[0] for slot in slots]
+            states = [stack.values(n, slot) for slot in slots]
+            yield part, states, [stack.cotangents(n, slot) for slot in slots]
 
     def held_gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss

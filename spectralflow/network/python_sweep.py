@@ -1,7 +1,7 @@
 """The layer's kernel around an activation that is written in Python."""
 
 import math
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from spectralflow_kernels import layer as kernels
 from spectralflow_kernels.activations import Identity
 from spectralflow_kernels.layer import BAND, OUTER_GRADIENT, Plan, Scratch
 from spectralflow_kernels.simd import LINE_BYTES
+from spectralflow_kernels.stack import Compiled
 
 from ..activations import Activation
 from ..arrays import FloatArray
@@ -58,7 +59,8 @@ class PythonSweep:
         kernels.transpose_weights(plan, scratch, w, input_gradient.size > 0)
         for start in range(0, len(x), plan.tile):
             tile, count = slice(start, start + plan.tile), min(plan.tile, len(x) - start)
-            activate_tile(self._activation, plan, scratch, w, x[tile])
+            if not plan.has_activations:
+                activate_tile(self._activation, plan, scratch, w, x[tile])
             if plan.output_factor:
                 kernels.collect_tile(plan._replace(level=OUTER_GRADIENT), scratch, w, count)
             summed += kernels.backward_tile(
@@ -89,3 +91,11 @@ class InterpolatedSweep(PythonSweep):
             if add:
                 gradient[:] = before
         return super().__call__(*arguments)
+
+
+def around(kernel: Any, activation: Activation, plan: Plan, scratch: Scratch) -> Any:
+    """A kernel that sweeps layers, given its activation; as Python if that is written in Python."""
+    compiled = activation.kernel(False)
+    if isinstance(compiled, Identity):
+        return partial(kernel.py_func, PythonSweep(activation))
+    return partial(kernel, Compiled.of(compiled, plan, scratch))

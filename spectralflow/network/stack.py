@@ -1,9 +1,9 @@
-"""Driving several mean-field layers over threads, with a tape between the two passes."""
+"""Driving mean-field layers in a row over threads, with a tape between the two passes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,47 +12,25 @@ from spectralflow_kernels.layer import (
     BAND,
     GRADIENT,
     INPUT_GRADIENT,
-    OUTER_GRADIENT,
     TILE_UNIT,
     Scratch,
 )
 from spectralflow_kernels.simd import LINE_BYTES
-from spectralflow_kernels.stack import Compiled, Ends, Layers, Tape, descend_chain, run_layers
+from spectralflow_kernels.stack import Ends, Layers, Tape, descend_chain, run_layers
 
 from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..programs import SHORTEST_CALL, Script, joined
 from ..threads import LONGEST_TASK, THREADS, available, schedule, together
 from .packing import Packing
-from .python_sweep import PythonSweep
+from .python_sweep import around
 from .recipe import Recipe
-from .tiling import Tiling
+from .tiling import Tiling, common_scratch
 
 _TAPE_BYTES = 2**24
 _KEPT_BYTES = 2**22  # of one thread's activations; beyond it, computing them again is quicker
 _KEPT_TILES = 8 * TILE_UNIT, 4 * TILE_UNIT
 _LEAST_ROWS = 8 * TILE_UNIT  # for each thread, to repay reading all the weights
-
-
-class Wiring(NamedTuple):
-    """The widths of the tape's slots, and which of them each layer reads and writes."""
-
-    widths: Sequence[int]
-    sources: Sequence[int]
-    targets: Sequence[int]
-    in_a_row: bool = False  # only then is there room for the cotangents of the inputs
-    residual: bool = False  # each layer's input is added to its output
-
-
-def _scratch(tilings: list[Tiling], shares: int, has_slopes: bool) -> Scratch:
-    """Enough for any of the layers, or for this many to keep their activations."""
-    each = zip(*(tiling.scratch() for tiling in tilings), strict=True)
-    arrays: dict[str, Any] = Scratch(*(max(sizes, key=np.size) for sizes in each))._asdict()
-    for name in "values", "outer", "inner", *["slopes"] * has_slopes:
-        arrays[name] = aligned_zeros(shares * arrays[name].size, dtype=arrays[name].dtype)
-    if not has_slopes:  # the kernel reads them, but neither writes nor uses them
-        arrays["slopes"] = arrays["values"]
-    return Scratch(**arrays)
 
 
 def _tape(columns: int, dtype: np.dtype[Any], rows: int) -> Tape:
@@ -61,29 +39,30 @@ def _tape(columns: int, dtype: np.dtype[Any], rows: int) -> Tape:
 
 
 class Stack:
-    """Layers F(z) = scale·meanₖ aₖ·σ(bₖ·z + biasₖ), either in a row or each with its own input.
+    """Layers F(z) = scale·meanₖ aₖ·σ(bₖ·z + biasₖ) in a row, which if `residual` each add to z.
 
-    For each of the `batches`: write the inputs into `values`, call `forward`, write the
-    derivatives of the summed loss into `cotangents`, and call `backward`.
+    Layer l reads slot l of a tape and writes the next. For each of the `batches`: write the inputs
+    into `values`, call `forward`, write the derivatives of the summed loss into `cotangents`, and
+    call `backward`.
     """
 
     def __init__(
         self,
         activation: Activation,
         packing: Packing,
-        wiring: Wiring,
         scales: Sequence[float],
-        frozen: Collection[str] = (),
+        frozen: Collection[str],
+        residual: bool,
     ) -> None:
-        self._packing, self._widths = packing, wiring.widths
-        self._columns = np.cumsum([0, *wiring.widths]).tolist()
-        self._in_a_row = wiring.in_a_row
+        self._packing, last = packing, packing.layouts[-1].places["a"]
+        self.widths = [own.places["b"].stop for own in packing.layouts] + [last.stop - last.start]
+        self._columns = np.cumsum([0, *self.widths]).tolist()
         kernel = activation.kernel(False)
         in_python = isinstance(kernel, Identity)
         has_slopes = not derives_slope(type(kernel))
         lines = sum(round_up(layout.panels, BAND) for layout in packing.layouts)
         fitting = _KEPT_BYTES / ((1 + has_slopes) * lines * LINE_BYTES)
-        tiles = _KEPT_TILES if self._in_a_row and not in_python else ()
+        tiles = () if in_python else _KEPT_TILES
         self._kept = next((tile for tile in tiles if tile <= fitting), None)
 
         plans: list[tuple[Any, ...]] = []
@@ -93,38 +72,29 @@ class Stack:
                 packing.layouts[len(plans)],
                 activation.seconds(False),
                 in_python=in_python,
-                to_inputs=self._in_a_row,
+                to_inputs=True,
                 whole=True,
                 samples=self._kept,
             )
             trains_inner = any(name + suffix not in frozen for name in shapes if name != "a")
-            least = INPUT_GRADIENT if self._in_a_row else OUTER_GRADIENT
             self._tilings.append(tiling)
             self._seconds += (depth or 1) * tiling.seconds_per_sample
             for _ in range(depth or 1):
                 scale = scales[len(plans)]
-                plans.append(tiling.plan(GRADIENT if trains_inner else least, 0.0)[:7])
+                plans.append(tiling.plan(GRADIENT if trains_inner else INPUT_GRADIENT, 0.0)[:7])
                 factors.append((scale / packing.neurons, scale * (depth or 1)))
         places = [
-            (span.start, span.start + layout.used, self._columns[source], self._columns[target])
-            for span, layout, source, target in zip(
-                packing.spans, packing.layouts, wiring.sources, wiring.targets, strict=True
-            )
+            (span.start, span.start + layout.used, *self._columns[index : index + 2])
+            for index, (span, layout) in enumerate(zip(packing.spans, packing.layouts, strict=True))
         ]
-        self._layers = Layers(np.array(plans), np.array(factors), np.array(places), wiring.residual)
+        self._layers = Layers(np.array(plans), np.array(factors), np.array(places), residual)
         shares = len(plans) if self._kept else 1
         # By thread. Bound methods would make cycles, and the arrays would outlive their use.
         self._scratches: dict[int, Scratch] = defaultdict(
-            partial(_scratch, self._tilings, shares, has_slopes)
+            partial(common_scratch, self._tilings, shares, has_slopes)
         )
-        run: Any = run_layers
-        if in_python:
-            self._run = partial(run.py_func, PythonSweep(activation))
-        else:
-            self._kernel = Compiled.of(kernel, tiling.plan(GRADIENT, 1.0), self._scratches[0])
-            self._run = partial(run, self._kernel)
-        copies = THREADS if self._in_a_row else 1
-        self._gradients = aligned_zeros(copies, packing.size, dtype=packing.dtype)
+        self._run = around(run_layers, activation, tiling.plan(GRADIENT, 1.0), self._scratches[0])
+        self._gradients = aligned_zeros(THREADS, packing.size, dtype=packing.dtype)
         self._filled = 0  # how many of those rows hold a part of the gradient
         self._new_tape = partial(_tape, self._columns[-1], packing.dtype)
         self._tape = self._new_tape(0)
@@ -139,45 +109,35 @@ class Stack:
             self._tape = self._new_tape(rows)
         return [slice(start, min(start + rows, n)) for start in range(0, n, rows)]
 
-    @property
-    def rows(self) -> int:
-        """How many samples the tape has room for. Views of that many are contiguous."""
-        return self._tape.rows
+    def _slot(self, flat: FloatArray, n: int, slot: int) -> FloatArray:
+        start, width = self._tape.rows * self._columns[slot], self.widths[slot]
+        return flat[start : start + n * width].reshape(n, width)
 
-    def _slots(self, flat: FloatArray, n: int, first: int, count: int) -> FloatArray:
-        rows, columns = self._tape.rows, self._columns
-        block = flat[rows * columns[first] : rows * columns[first + count]]
-        return block.reshape(count, rows, self._widths[first])[:, :n]
+    def values(self, n: int, slot: int) -> FloatArray:
+        """A view with a row for each sample."""
+        return self._slot(self._tape.values, n, slot)
 
-    def values(self, n: int, first: int, count: int = 1) -> FloatArray:
-        """A view of `count` slots of one width, with shape (count, n, width)."""
-        return self._slots(self._tape.values, n, first, count)
-
-    def cotangents(self, n: int, first: int, count: int = 1) -> FloatArray:
-        return self._slots(self._tape.cotangents, n, first, count)
+    def cotangents(self, n: int, slot: int) -> FloatArray:
+        return self._slot(self._tape.cotangents, n, slot)
 
     def _pass(self, w: FloatArray, n: int, weight: float, reaching: int, add: bool) -> None:
-        """Threads share layers in a row by samples, each with a gradient; others by layers."""
+        """Threads share out the samples, and each has a gradient of its own."""
         depth, seconds = len(self._layers.plans), n * self._seconds * (1 if weight else 0.4)
+        order = (depth - 1, -1, -1) if weight else (0, depth, 1)
         if weight and not add:
             self._filled = 0
-
-        def task(thread: int, part: slice) -> Callable[[], None]:
-            if self._in_a_row:
-                order = (depth - 1, -1, -1) if weight else (0, depth, 1)
-                samples, row, adds = part.indices(n)[:2], thread, thread < self._filled
-            else:
-                order, samples, row, adds = part.indices(depth), (0, n), 0, add
+        for parts in schedule(n, seconds, TILE_UNIT // 2):
+            tasks = [
+                partial(
+                    self._run, self._layers, self._scratches[thread], w, self._tape, order,
+                    part.indices(n)[:2], weight, reaching, self._gradients[thread],
+                    thread < self._filled, 0,
+                )
+                for thread, part in enumerate(parts)
+            ]  # fmt: skip
+            together(*tasks)
             if weight:
-                self._filled = max(self._filled, row + 1)
-            return partial(
-                self._run, self._layers, self._scratches[thread], w, self._tape, order, samples,
-                weight, reaching, self._gradients[row], adds, 0,
-            )  # fmt: skip
-
-        size, unit = (n, TILE_UNIT // 2) if self._in_a_row else (depth, 1)
-        for parts in schedule(size, seconds, unit):
-            together(*[task(thread, part) for thread, part in enumerate(parts)])
+                self._filled = max(self._filled, len(parts))
 
     def forward(self, w: FloatArray, n: int) -> None:
         self._pass(w, n, 0.0, 0, False)
@@ -187,7 +147,7 @@ class Stack:
     ) -> FloatArray:
         """The rows of the gradient of the mean over `total` samples, of which these are n.
 
-        With `add` it includes the batches before. Layers in a row from number `reaching` on write
+        With `add` it includes the batches before. The layers from number `reaching` on write
         the cotangents of their inputs; by default none does.
         """
         self._pass(w, n, 1 / total, len(self._layers.plans) if reaching is None else reaching, add)
@@ -201,11 +161,13 @@ class Stack:
         tapes = [self._new_tape(self._kept) for _ in rounds[0]]
         outputs = aligned_zeros(len(tapes), 2, self._kept, labels.shape[1], dtype=x.dtype)
 
+        descend = partial(descend_chain, *self._run.args)
+
         def script(w: FloatArray) -> Script:
             return joined([
                 [
                     partial(
-                        descend_chain, self._kernel, self._layers, self._scratches[thread], w,
+                        descend, self._layers, self._scratches[thread], w,
                         tapes[thread], ends, outputs[thread], x[part], loss, labels[part],
                         1 / len(x), self._gradients[thread], index > 0,
                     )

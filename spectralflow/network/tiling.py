@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -127,3 +128,14 @@ class Tiling:
             codes=np.zeros(tile // GROUP * neurons if by_tables else 0, np.uint8),
             multiply=multiply_address(layout.dtype),
         )
+
+
+def common_scratch(tilings: list[Tiling], shares: int, has_slopes: bool) -> Scratch:
+    """Enough for any of the layers, or for this many to keep their activations."""
+    each = zip(*(tiling.scratch() for tiling in tilings), strict=True)
+    arrays: dict[str, Any] = Scratch(*(max(sizes, key=np.size) for sizes in each))._asdict()
+    for name in "values", "outer", "inner", *["slopes"] * has_slopes:
+        arrays[name] = aligned_zeros(shares * arrays[name].size, dtype=arrays[name].dtype)
+    if not has_slopes:  # the kernel reads them, but neither writes nor uses them
+        arrays["slopes"] = arrays["values"]
+    return Scratch(**arrays)
