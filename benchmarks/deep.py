@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import spectralflow as sf
+from limits import at_peak
 from timing import Row, race
 
 jax.config.update("jax_enable_x64", True)
@@ -69,7 +70,8 @@ def resnets() -> Iterator[Row]:
     for name in SIGMAS:
         yield from _resnet(sf.ResNet, name, 16, 12, 256, 1024, 50, 3)
     for name in SIGMAS:
-        yield from _resnet(sf.ResNet, name, 32, 32, 512, 2048, 30, 3)
+        yield from (rows := list(_resnet(sf.ResNet, name, 32, 32, 512, 2048, 30, 3)))
+        yield at_peak(rows[0], 6 * 32 * 32 * 512 * 2048)
 
 
 def other_flows() -> Iterator[Row]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import spectralflow as sf
+from limits import at_bandwidth
 from networks import best_row, problem
 from timing import Row, race
 
@@ -179,8 +180,13 @@ def fixed_features() -> Iterator[Row]:
     """Both sides compute the feature matrix once in each run."""
     for size in (10, 200, 100, 5000), (10, 1000, 1000, 500), (10, 4000, 4000, 50):
         yield _feature_race(sf.RandomFeatures("relu"), _ridge, *size)
-        yield _feature_race(sf.FourierFeatures(), _fourier, *size)
-        yield _feature_race(sf.ProductFeatures("relu", "tanh"), _product, *size)
+        for model, features in (
+            (sf.FourierFeatures(), _fourier),
+            (sf.ProductFeatures("relu", "tanh"), _product),
+        ):
+            yield (row := _feature_race(model, features, *size))
+            if size[1] == 4000:
+                yield at_bandwidth(row, len(model.outer) * 4000**2)
     yield _feature_race(sf.RandomFeatures("relu"), _ridge, 10, 1000, 1000, 200, outputs=10)
     yield _feature_race(sf.RandomFeatures("relu"), _ridge, 10, 500, 20_000, 1000)
     yield _feature_race(sf.RandomFeatures("relu"), _ridge, 784, 1000, 2000, 1000)

@@ -11,6 +11,7 @@ import torch
 
 import network_rivals as rivals
 import spectralflow as sf
+from limits import at_peak
 from spectralflow_validation.figures import fig2
 from timing import Row, race
 
@@ -54,6 +55,8 @@ def _steps(name: str, d: int, m: int, n: int, steps: int, goal: float) -> Iterat
         yield row
         if d == 784:
             yield _against_matrix_products(row, x, start["b"])
+        if d >= 300:
+            yield at_peak(row, 2 * (d + 1) * m * n, dtype)
 
 
 def _against_matrix_products(step: Row, x, b) -> Row:

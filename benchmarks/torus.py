@@ -7,6 +7,7 @@ import numpy as np
 
 import jax_torus
 import spectralflow as sf
+from limits import at_peak
 from timing import Row, fastest, race
 
 
@@ -122,7 +123,8 @@ def _small_cloud_row(m: int, dim: int, steps: int) -> Row:
 def clouds() -> Iterator[Row]:
     yield _cloud_row(8192, 3, 1, 3)
     yield _cloud_row(8192, 10, 1, 3)
-    yield _cloud_row(4096, 100, 1, 1.3)
+    yield (row := _cloud_row(4096, 100, 1, 1.3))
+    yield at_peak(row, 2 * 100 * 4096 * 8192)
     yield _cloud_row(512, 2, 100, 2)
     yield _small_cloud_row(32, 2, 2000)
 
