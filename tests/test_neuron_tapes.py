@@ -1,5 +1,6 @@
 """A user's `Neuron` gives what its NumPy functions give, whether or not they can be traced."""
 
+import numba
 import numpy as np
 import pytest
 import scipy.special
@@ -268,3 +269,90 @@ def test_a_run_does_not_depend_on_what_was_traced_before(monkeypatch):
     part = sf.solve(flow, sf.Particles(), 2, dt=1, save_at=[2])
     monkeypatch.setattr(tape, "_MOST_REMEMBERED", 0)
     assert np.array_equal(sf.resume(part, 4, save_at=[4]).parameters["w"], whole.parameters["w"])
+
+
+def with_shape_set(x, w):
+    z = (x @ w.T).ravel()
+    z.shape = len(x), len(w)
+    return z
+
+
+def truncated(x, w):
+    whole = np.where(x @ w.T > 20, 1, 0)
+    whole[...] = np.maximum(x @ w.T - 20, 0)
+    return x @ w.T + whole
+
+
+def converted(x, w):
+    is_large = x @ w.T > 20
+    copy = is_large.astype(float, copy=False)
+    copy *= 3
+    return x @ w.T + is_large
+
+
+def with_scalars(x, w):
+    rows = []
+    for point in x:
+        excess = twice = np.maximum(point[0] - 20, 0)
+        twice += excess
+        rows.append(w @ point + excess)
+    return np.stack(rows)
+
+
+def capped_through(other):
+    def function(x, w):
+        z = 2 * (w @ x.T).T  # whose columns are contiguous
+        maybe_view = other(z)
+        np.minimum(maybe_view, 40, out=maybe_view)
+        return z
+
+    return function
+
+
+@numba.vectorize
+def tanh(z):
+    return np.tanh(z) if z < 20 else 5.0
+
+
+def log_of_nothing(x, w):
+    logs = np.log(np.maximum(20 - x @ w.T, 0))
+    return x @ w.T + (np.logaddexp(logs, logs) < 0)
+
+
+SUBTLE = {  # which the probes cannot tell from a plainer function
+    "shape set": with_shape_set,
+    "joined as floats": lambda x, w: np.stack([x @ w.T], axis=2, dtype=float)[..., 0],
+    "own ufunc": lambda x, w: tanh(x @ w.T),
+    "truncated": truncated,
+    "whole reciprocal": lambda x, w: np.reciprocal(1 + (x @ w.T > 20)) * (x @ w.T),
+    "unsigned": lambda x, w: x @ w.T + (np.uint8(0) - (x @ w.T > 20)),
+    "converted": converted,
+    "scalars": with_scalars,
+    "einsum's view": capped_through(lambda z: np.einsum("ik->ki", z)),
+    "ravel's copy": capped_through(np.ravel),
+    "reshape's view": capped_through(lambda z: z.T.reshape(-1)),
+    "new axis": capped_through(lambda z: z.reshape(*z.shape, 1)),
+    "clip's copy": capped_through(lambda z: np.clip(z, None, None)),
+    "log of nothing": log_of_nothing,
+    "sign of zero": lambda x, w: x @ w.T + np.tanh(1 / np.sign(-x[:, 2:])),
+}
+
+
+@pytest.mark.parametrize("name", SUBTLE)
+def test_one_unusual_sample_gives_the_functions_own_result(name):
+    function, x = SUBTLE[name], X.copy()
+    x[7] = 30, 0.7, 0
+    with np.errstate(all="ignore"):
+        wanted = function(x, W).mean(axis=1)
+    found = sf.Neuron(function, function, 3).function({"w": W}, x)
+    np.testing.assert_allclose(found, wanted, 0, 1e-13 * abs(wanted).max())
+
+
+def test_a_threshold_is_rounded_as_the_samples_are():
+    def function(x, w):
+        return x @ w.T + (x[:, 1:2] >= 0.7) * w[:, 0] ** 2
+
+    x, w = X.astype(np.float32), W.astype(np.float32)
+    x[7, 1] = 0.7
+    found = tape.Runner().run(tape.trace(function, x, w, (), 1, False), x, w, None)
+    np.testing.assert_allclose(found[:, 0] / len(w), function(x, w).mean(axis=1), 0, 1e-5)
