@@ -181,6 +181,21 @@ def test_a_start_with_huge_weights_that_cancel_is_not_taken_for_instability():
     assert_allclose(run[-1].function(x), far.function(x), atol=1e-6)
 
 
+@pytest.mark.parametrize("size", [1e6, 1e8])
+def test_one_huge_sample_that_is_fitted_is_not_taken_for_instability(size):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    y = np.sin(x[:, 0])
+    x[5] *= size
+    model, data = sf.RandomFeatures("relu"), sf.Data(x, y)
+    fitted = sf.solve(sf.NetworkFlow(model, data), sf.Particles(40), 1e6, stepper="exact")[-1]
+    features = np.maximum(x @ fitted.parameters["b"].T + fitted.parameters["bias"], 0)
+    dt = features.size / np.linalg.norm(features, 2) ** 2  # half of the longest that is stable
+    run = partial(sf.solve, sf.NetworkFlow(model, data, initial=fitted), sf.Particles(), 1000 * dt)
+    assert_allclose(run(dt=dt, stepper="euler")[-1].risk, fitted.risk, rtol=1e-9)
+    with pytest.raises(sf.SolveError, match="too large"):
+        run(dt=2.2 * dt, stepper="euler")
+
+
 @pytest.mark.parametrize("loss", ["squared", "logistic", QUARTIC], ids=str)
 def test_a_resumed_run_takes_its_frozen_weights_from_where_it_stopped(loss):
     seeds = iter([0, 0, 1])

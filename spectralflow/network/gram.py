@@ -29,6 +29,7 @@ from .stored import StoredFeatures
 
 _MOST_FEATURES = 2048  # forming the matrix costs a pass over the samples for every 50 or so
 _CHUNK_FLOATS = 2**19  # of Φ at a time
+_PROBES = 16  # samples of each kind, from which rounding is judged
 
 
 class Gram(StoredFeatures):
@@ -79,8 +80,11 @@ class Gram(StoredFeatures):
         lines = w[self.entries[: self.features * outputs]].reshape(-1, outputs, LANES)
         if not (weights := np.abs(lines).sum(axis=1).ravel()).any():
             return 1e-7 * scale
-        some = slice(None, None, 1 + len(self._x) // 16)
-        features = np.zeros((len(self._x[some]), self.features))
-        self._write(w, some, features)
-        terms = (np.abs(features) * weights).sum(axis=1).max() / self._network.packing.neurons
-        return 1e-7 * scale + 1e-11 * float(terms) ** 2
+        n, norms = len(self._x), np.einsum("ij,ij->i", self._x, self._x)
+        typical = np.arange(0, n, 1 + n // _PROBES)
+        outliers = np.argpartition(norms, max(0, n - _PROBES))[-_PROBES:]
+        features = np.zeros((len(typical) + len(outliers), self.features))
+        self._write(w, np.concatenate([typical, outliers]), features)
+        terms = (np.abs(features) * weights).sum(axis=1) / self._network.packing.neurons
+        terms[len(typical) :] /= n**0.5  # each of these stands for itself alone
+        return 1e-7 * scale + 1e-11 * float(terms.max()) ** 2

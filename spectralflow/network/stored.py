@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..arrays import FloatArray, padded_size
 from .recipe import Recipe
@@ -32,7 +33,7 @@ class StoredFeatures(ABC):
         self.entries = np.zeros(padded_size(entries.size), np.intp)  # entry 0 is a frozen one
         self.entries[: entries.size] = span.start + entries
 
-    def _write(self, w: FloatArray, part: slice, out: FloatArray) -> None:
+    def _write(self, w: FloatArray, part: slice | NDArray[np.intp], out: FloatArray) -> None:
         """The features of some samples, at the start of rows that are otherwise left alone."""
         x, neurons = np.ascontiguousarray(self._x[part]), self._network.packing.neurons
         rows = out[: len(x), : self.features].reshape(len(x), len(self._outer), -1)
