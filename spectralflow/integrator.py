@@ -23,6 +23,7 @@ from .system import Flow, State, Stepping, System
 _BURST_SECONDS = 0.25  # between chances for Ctrl-C and the progress bar
 _PACE_WINDOW = 256  # attempted steps over which error control's pace is judged
 _PASSED_BYTES = 2**20  # of states from one burst
+_LONGEST_LEAP = 2**17  # steps, of which each leaves a few numbers until the leap ends
 _NO_STOPS = np.zeros(0)
 
 
@@ -251,7 +252,8 @@ class Integrator:
         )
         if status == rk.PAUSED:
             fitting = attempts * _BURST_SECONDS / (time.perf_counter() - started + 1e-9)
-            self._burst = max(1, int(min(fitting, 64 * self._burst)))
+            most = math.inf if isinstance(dynamics, tuple) else _LONGEST_LEAP
+            self._burst = max(1, int(min(fitting, 64 * self._burst, most)))
         if not all_finite(work[0]) or (passed and not all_finite(saved[:passed])):
             if stops.size:  # going from stop to stop will keep the good states
                 return cursor, rk.ARRIVED, saved[:0]

@@ -1,5 +1,6 @@
 """Recorded steps: the same bits as steps from Python, however the threads share them."""
 
+import tracemalloc
 from contextlib import contextmanager
 from functools import partial
 
@@ -207,3 +208,15 @@ def test_a_resumed_run_takes_its_frozen_weights_from_where_it_stopped(loss):
     run = partial(sf.solve, sf.NetworkFlow(sf.RandomFeatures("tanh"), data, initial=initial))
     whole, part = run(sf.Particles(9), 2, dt=0.1), run(sf.Particles(9), 1, dt=0.1)
     assert_equal(sf.resume(part, 2)[-1].parameters, whole[-1].parameters)
+
+
+def test_millions_of_tiny_steps_take_little_memory():
+    flow = sf.NetworkFlow(sf.RandomFeatures("tanh"), sf.Data(*problem(2, 4, 30, 1)[1:]))
+    run = partial(sf.solve, flow, sf.Particles(4), dt=0.01, stepper="euler", save_at=[0])
+    run(1)
+    tracemalloc.start()
+    try:
+        run(3e4)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
