@@ -1,5 +1,6 @@
 """Recorded steps: the same bits as steps from Python, however the threads share them."""
 
+import tracemalloc
 from contextlib import contextmanager
 from functools import partial
 
@@ -181,6 +182,21 @@ def test_a_start_with_huge_weights_that_cancel_is_not_taken_for_instability():
     assert_allclose(run[-1].function(x), far.function(x), atol=1e-6)
 
 
+@pytest.mark.parametrize("size", [1e6, 1e8])
+def test_one_huge_sample_that_is_fitted_is_not_taken_for_instability(size):
+    x = np.random.default_rng(0).normal(size=(200, 3))
+    y = np.sin(x[:, 0])
+    x[5] *= size
+    model, data = sf.RandomFeatures("relu"), sf.Data(x, y)
+    fitted = sf.solve(sf.NetworkFlow(model, data), sf.Particles(40), 1e6, stepper="exact")[-1]
+    features = np.maximum(x @ fitted.parameters["b"].T + fitted.parameters["bias"], 0)
+    dt = features.size / np.linalg.norm(features, 2) ** 2  # half of the longest that is stable
+    run = partial(sf.solve, sf.NetworkFlow(model, data, initial=fitted), sf.Particles(), 1000 * dt)
+    assert_allclose(run(dt=dt, stepper="euler")[-1].risk, fitted.risk, rtol=1e-9)
+    with pytest.raises(sf.SolveError, match="too large"):
+        run(dt=2.2 * dt, stepper="euler")
+
+
 @pytest.mark.parametrize("loss", ["squared", "logistic", QUARTIC], ids=str)
 def test_a_resumed_run_takes_its_frozen_weights_from_where_it_stopped(loss):
     seeds = iter([0, 0, 1])
@@ -192,3 +208,15 @@ def test_a_resumed_run_takes_its_frozen_weights_from_where_it_stopped(loss):
     run = partial(sf.solve, sf.NetworkFlow(sf.RandomFeatures("tanh"), data, initial=initial))
     whole, part = run(sf.Particles(9), 2, dt=0.1), run(sf.Particles(9), 1, dt=0.1)
     assert_equal(sf.resume(part, 2)[-1].parameters, whole[-1].parameters)
+
+
+def test_millions_of_tiny_steps_take_little_memory():
+    flow = sf.NetworkFlow(sf.RandomFeatures("tanh"), sf.Data(*problem(2, 4, 30, 1)[1:]))
+    run = partial(sf.solve, flow, sf.Particles(4), dt=0.01, stepper="euler", save_at=[0])
+    run(1)
+    tracemalloc.start()
+    try:
+        run(3e4)
+        assert tracemalloc.get_traced_memory()[1] < 20e6
+    finally:
+        tracemalloc.stop()
