@@ -43,6 +43,11 @@ CALLS = {
     "`TwoLayer`, ReLU": "network(sf.TwoLayer('relu'))",
     "`TwoLayer`, tanh, with Adam": "network(sf.TwoLayer('tanh'), stepper='adam')",
     "`FourierFeatures`": "network(sf.FourierFeatures())",
+    "the closed form": "network(sf.RandomFeatures('relu'), stepper='exact', dt=None)",
+    "your own `Neuron`": (
+        "network(sf.Neuron(lambda x, w: np.sin(x @ w.T),"
+        " lambda x, w: np.cos(x @ w.T)[..., None] * x[:, None], 3))"
+    ),
     "`ResNet`": "network(sf.ResNet(4, 'tanh'))",
     "`GroundState`": "network(sf.TwoLayer('tanh'), sf.GroundState(lambda x: x**4, 1))",
     "`DeepBSDE`": (
