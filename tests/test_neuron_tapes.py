@@ -332,12 +332,14 @@ SUBTLE = {  # which the probes cannot tell from a plainer function
     "ravel's copy": capped_through(np.ravel),
     "reshape's view": capped_through(lambda z: z.T.reshape(-1)),
     "new axis": capped_through(lambda z: z.reshape(*z.shape, 1)),
-    "clip's copy": capped_through(lambda z: np.clip(z, None, None)),
     "log of nothing": log_of_nothing,
     "sign of zero": lambda x, w: x @ w.T + np.tanh(1 / np.sign(-x[:, 2:])),
 }
+if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # before, clip needed a bound
+    SUBTLE["clip's copy"] = capped_through(lambda z: np.clip(z, None, None))
 
 
+@pytest.mark.filterwarnings("ignore:Setting the shape:DeprecationWarning")
 @pytest.mark.parametrize("name", SUBTLE)
 def test_one_unusual_sample_gives_the_functions_own_result(name):
     function, x = SUBTLE[name], X.copy()

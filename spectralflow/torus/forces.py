@@ -12,7 +12,7 @@ from .functions import WIDEST, PeriodicFunction, gaussian_decay
 from .measures import Atoms, nothing, with_slopes
 from .problem import Problem
 from .risks import EmpiricalRisk, PopulationRisk, as_function
-from .sums import BoxPhases, Phases, fourier_sums, sum_series
+from .sums import BoxPhases, Phases, fourier_sums, sum_series, wrap
 
 _ENTROPY_FLOOR = 1e-6  # relative; noise from the particles is far larger
 
@@ -91,7 +91,7 @@ class _Series:
 def _population_pairs(
     risk: PopulationRisk, points: Array, weights: Array, velocity: Array, chemical: Array
 ) -> float:
-    angles = points[0]
+    angles = wrap(points[0])  # so that a wild step's energy is that of the state it leaves
     own, own_slopes = risk.kernel.mutual_sums(angles, weights)
     target, target_slopes = with_slopes(risk.pull, angles)
     np.subtract(target_slopes, own_slopes, out=velocity[0])
