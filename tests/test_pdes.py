@@ -177,6 +177,22 @@ def test_a_rare_payoff_is_not_taken_for_a_blow_up(strike):
     assert train(flow(rare), 0).risk == pytest.approx(stats.norm.sf(strike * 2**0.5), abs=1.5e-3)
 
 
+def test_a_source_may_keep_its_arguments():
+    cache = [None, None]
+
+    def plain(t, x, u, z):
+        return terminal(x)
+
+    def caching(t, x, u, z):
+        if not np.array_equal(x, cache[0]):
+            cache[:] = x, terminal(x)
+        return cache[1]
+
+    expected, found = (train(flow(pde(source=h)))[-1] for h in (plain, caching))
+    np.testing.assert_array_equal(found.parameters["a"], expected.parameters["a"])
+    assert not expected._pde._source._keeps
+
+
 def test_an_argument_that_only_a_rare_branch_needs_is_given():
     def rare(t, x, u, z):
         return t * u if np.abs(z).max() > 20 else 0.0

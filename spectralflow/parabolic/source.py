@@ -4,6 +4,7 @@ Calls into Python are what a small step costs. So an h that ignores t sees all t
 it can, and is not differentiated in an argument that it ignores.
 """
 
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
@@ -59,10 +60,14 @@ class Source:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = UserFunction("source", function)
         self.uses = frozenset(Arguments._fields)
+        self._keeps = False  # its arguments, as a cache does; then it needs copies of them
 
     def learn_uses(self, at: Arguments) -> None:
-        """Find the arguments without which h gives the same values here."""
-        expected, ignored = self.values(Along(at)), set()
+        """Find the arguments without which h gives the same values here, and if it keeps any."""
+        lent = Arguments(*map(np.array, at))
+        expected, ignored, loans = self.values(Along(lent)), set(), list(map(weakref.ref, lent))
+        del lent
+        self._keeps |= any(loan() is not None for loan in loans)
         for name in at._fields:
             given = _seen(at, frozenset(at._fields) - {name})
             try:
@@ -101,7 +106,8 @@ class Source:
     def values(self, along: Along) -> Array:
         h: Array = np.empty(along.at.u.shape)
         calls = along.calls(self.uses, at_once="t" not in self.uses)
-        for row, arguments in zip(h.reshape(len(calls), -1), calls, strict=True):
+        given = map(_copies, calls) if self._keeps else calls
+        for row, arguments in zip(h.reshape(len(calls), -1), given, strict=True):
             row[:] = hot_call(self.function, len(row), *arguments)
         return h
 
@@ -109,8 +115,12 @@ class Source:
         """Fill `y[1:]` from `y[0]`, and h. The argument u must be a view of `y[:-1]`."""
         calls = along.calls(self.uses, at_once=self.uses.isdisjoint("tu"))
         n = h.size // len(calls)
-        for step, arguments in enumerate(calls):
+        for step, arguments in enumerate(map(_copies, calls) if self._keeps else calls):
             advance_value(y, h, gains, dt, step, hot_call(self.function, n, *arguments))
+
+
+def _copies(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(own.copy() if isinstance(own, np.ndarray) else own for own in arguments)
 
 
 def _seen(at: Arguments, uses: Any) -> list[Any]:
