@@ -1,6 +1,7 @@
 """Random numbers from a counter, many times faster than NumPy's, and the same on any threads.
 
-They have single precision, which is far finer than the error of any mean over them.
+They have single precision, which is far finer than the error of any mean over them. Each
+multiply-add is explicitly fused, so that all processors round them alike.
 """
 
 import math
@@ -18,9 +19,10 @@ from .simd import (
     Vector,
     VectorType,
     broadcast,
+    full_like,
+    fused,
     intrinsic,
     join_pairs,
-    polynomial,
     square_root,
 )
 
@@ -85,11 +87,19 @@ def _octaves(typing: Any, x: Any) -> Any:
 
 
 @inline
+def _series(x: Vector, coefficients: Any) -> Vector:
+    summed = full_like(x, coefficients[-1])
+    for index in range(len(coefficients) - 2, -1, -1):
+        summed = fused(summed, x, coefficients[index])
+    return summed
+
+
+@inline
 def exponential(uniform: Vector) -> Vector:
     """−log of one of the `uniform_pairs`."""
     n, rest = _octaves(uniform)
     s = (1.0 - rest) / (1.0 + rest)
-    return s * polynomial(s * s, (2.0, 2 / 3, 2 / 5, 2 / 7)) - n * math.log(2)
+    return fused(s, _series(s * s, (2.0, 2 / 3, 2 / 5, 2 / 7)), n * -math.log(2))
 
 
 @inline
@@ -98,10 +108,10 @@ def fill_normals(key: int, index: int, out: FloatArray, start: int, stop: int) -
     for place in range(start, stop, 2 * BLOCK):
         first, second = uniform_pairs(key, index + (place - start) // 2)
         diameter = square_root(8.0 * exponential(first))
-        half = math.pi * second - math.pi / 2  # of the angle
-        cosine = polynomial(half * half, fits.COSINE_32)
-        sine = half * polynomial(half * half, fits.SINE_32)
-        pairs = join_pairs(diameter * (cosine * cosine - 0.5), diameter * sine * cosine)
+        half = fused(second, math.pi, -math.pi / 2)  # of the angle
+        cosine = _series(half * half, fits.COSINE_32)
+        sine = half * _series(half * half, fits.SINE_32)
+        pairs = join_pairs(diameter * fused(cosine, cosine, -0.5), diameter * sine * cosine)
         store_run(out, place, stop - place, pairs)
 
 

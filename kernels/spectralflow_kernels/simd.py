@@ -269,6 +269,18 @@ def copy_sign(typing: Any, vector: Any, signs: Any) -> Any:
 
 
 @intrinsic
+def fused(typing: Any, vector: Any, factor: Any, term: Any) -> Any:
+    """vector·factor + term with one rounding, even where the processor lacks the instruction."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = zip(values, signature.args, strict=True)
+        operands = [broadcast(context, builder, value, kind, vector) for value, kind in given]
+        return _llvm_function(builder, "fma", *operands)
+
+    return vector(vector, factor, term), lower
+
+
+@intrinsic
 def nearest_integer(typing: Any, vector: Any) -> Any:
     return vector(vector), lambda _, builder, __, v: _llvm_function(builder, "rint", v[0])
 
