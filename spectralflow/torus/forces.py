@@ -91,7 +91,9 @@ class _Series:
 def _population_pairs(
     risk: PopulationRisk, points: Array, weights: Array, velocity: Array, chemical: Array
 ) -> float:
-    angles = wrap(points[0])  # so that a wild step's energy is that of the state it leaves
+    angles = points[0]
+    if np.abs(angles).max() > 1e6:  # so that a wild step's energy is that of the state it leaves
+        angles = wrap(angles)
     own, own_slopes = risk.kernel.mutual_sums(angles, weights)
     target, target_slopes = with_slopes(risk.pull, angles)
     np.subtract(target_slopes, own_slopes, out=velocity[0])
