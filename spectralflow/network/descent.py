@@ -61,7 +61,7 @@ class Descent(PythonDynamics):
         self._leaps: Leaps | None = None
 
     def _prepare(self) -> Network:
-        """For a stepper's own checks and settings. It returns what the objective is to drive."""
+        """What the objective is to drive, which a stepper may wrap."""
         return self._network
 
     def _adjust(self, y: FloatArray, out: FloatArray) -> None:
