@@ -134,6 +134,8 @@ class Integrator:
 
     def _cursor_at(self, y: Array, clock: Array) -> Cursor:
         """An Euler step of length 0 gives the slope, energy and tail, with nothing to compile."""
+        if not self.takes_steps:
+            return Cursor(np.array([y, np.zeros(y.size)]), clock, self._level)
         dynamics, work = self._system.dynamics, self._work[:4]
         self._enter(y[None])
         work[1] = 0
@@ -178,9 +180,9 @@ class Integrator:
 
         Dynamics in Python gain nothing, and if they raised an error the states would be lost.
         """
-        system = self.system(cursor)
-        is_plain = isinstance(system.dynamics, tuple) and system.saved_slack is None
-        return _PASSED_BYTES // system.start.nbytes if is_plain and self.takes_steps else 0
+        if not (self.takes_steps and isinstance((system := self.system(cursor)).dynamics, tuple)):
+            return 0
+        return _PASSED_BYTES // system.start.nbytes if system.saved_slack is None else 0
 
     def march(
         self,

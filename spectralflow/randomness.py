@@ -1,5 +1,8 @@
 """Random numbers that depend on the seed and the step alone, so a run has no random state."""
 
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 
 START, BATCHES, NOISE, EVALUATION = range(4)
@@ -9,14 +12,20 @@ _STRIDE = 0x9E3779B97F4A7C15F39CC0605CEDC835  # 2¹²⁸/φ, which spaces the st
 
 class Draws:
     def __init__(self, seed: int | None, purpose: int) -> None:
-        self._bits = np.random.PCG64DXSM([seed or 0, purpose])
-        self._origin, self._generator = self._bits.state, np.random.Generator(self._bits)
+        self._entropy = [seed or 0, purpose]
+
+    @cached_property
+    def _seeded(self) -> tuple[Any, Any, np.random.Generator]:
+        """Only when needed, since seeding would be much of a short run."""
+        bits = np.random.PCG64DXSM(self._entropy)
+        return bits, bits.state, np.random.Generator(bits)
 
     def at(self, step: int) -> np.random.Generator:
         """The generator, rewound to this step's stream. Seeding a new one is five times slower."""
-        self._bits.state = self._origin
-        self._bits.advance(step * _STRIDE % 2**128)
-        return self._generator
+        bits, origin, generator = self._seeded
+        bits.state = origin
+        bits.advance(step * _STRIDE % 2**128)
+        return generator
 
 
 def new_key(rng: np.random.Generator) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spectralflow_kernels.runge_kutta import PythonDynamics, Slack
+from spectralflow_kernels.runge_kutta import Slack
 
 from ..arrays import Array, FloatArray
 from ..checks import require_memory
@@ -26,14 +26,8 @@ _COLUMNS = 64  # times, each with all its outputs, that are worked out together
 _FEATURES_PER_THREAD = 2**18  # fewer do not repay waking it
 
 
-class _AtRest(PythonDynamics):
-    def rate(self, y: Array, out: Array) -> float:
-        out[:] = 0.0
-        return 0.0
-
-
 class ExactSystem(System):
-    """Its state stays at the start, from which `read` goes to any time at once."""
+    """It has no dynamics: `read` goes from the start to any time at once."""
 
     def __init__(
         self, problem: Problem, law: InitialLaw, method: Particles, stepping: Stepping
@@ -51,8 +45,9 @@ class ExactSystem(System):
         self._problem, self._smoothing = problem, getattr(method, "smoothing", 0.0)
         self._network = problem.network(m, stepping.dtype, self._smoothing)
         self._packing = self._network.packing
-        self.dynamics, self.start = _AtRest(), self._packing.pack(parameters)
-        self._first, self._names = self._packing.unpack(self.start), problem.trained
+        self.start = self._packing.pack(parameters)
+        self._first = {name: parameters[name] for name in problem.structure.names}
+        self._names = problem.trained
         self._expected = np.zeros(0)
         self._ready: dict[float, tuple[Array, bool]] = {}
 
