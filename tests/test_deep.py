@@ -99,12 +99,15 @@ def test_losses_and_precisions(kind, loss, dtype):
 
 
 @pytest.mark.parametrize("kind", MODELS)
-@pytest.mark.parametrize("kept_bytes", [0, 2**21])
-def test_many_batches_and_rounds(monkeypatch, kind, kept_bytes):
-    monkeypatch.setattr(stack, "_KEPT_BYTES", kept_bytes)
+@pytest.mark.parametrize("kept", ["none", "streamed", "cached"])
+def test_many_batches_and_rounds(monkeypatch, kind, kept):
+    if kept != "cached":
+        monkeypatch.setattr(stack, "_CACHED_BYTES", 0)
+    if kept == "streamed":
+        monkeypatch.setattr(stack, "_STREAMED_ROWS", 0)
     monkeypatch.setattr(stack, "_TAPE_BYTES", 1)
     monkeypatch.setattr(threads, "LONGEST_TASK", 5e-5)
-    check_against_twin(MODELS[kind]("tanh"), "tanh", (4, 33, 777 + kept_bytes % 5, 2))
+    check_against_twin(MODELS[kind]("tanh"), "tanh", (4, 33, 771 + len(kept), 2))
 
 
 def test_inputs_wider_than_one_block_of_columns():
