@@ -21,6 +21,7 @@ from .storable import Storable
 from .system import Flow, State, Stepping, System
 
 _BURST_SECONDS = 0.25  # between chances for Ctrl-C and the progress bar
+_LARGE_STATE = 2**21  # bytes; beyond it bursts are up to 4 times longer, to repay copying the state
 _PACE_WINDOW = 256  # attempted steps over which error control's pace is judged
 _PASSED_BYTES = 2**20  # of states from one burst
 _LONGEST_LEAP = 2**17  # steps, of which each leaves a few numbers until the leap ends
@@ -253,7 +254,8 @@ class Integrator:
             dynamics, *scheme, work, clock, until, land, left, stops, saved
         )
         if status == rk.PAUSED:
-            fitting = attempts * _BURST_SECONDS / (time.perf_counter() - started + 1e-9)
+            seconds = _BURST_SECONDS * min(max(1.0, work[0].nbytes / _LARGE_STATE), 4.0)
+            fitting = attempts * seconds / (time.perf_counter() - started + 1e-9)
             most = math.inf if isinstance(dynamics, tuple) else _LONGEST_LEAP
             self._burst = max(1, int(min(fitting, 64 * self._burst, most)))
         if not all_finite(work[0]) or (passed and not all_finite(saved[:passed])):
