@@ -1,6 +1,7 @@
 site_name: spectralflow
 use_directory_urls: false  # so that site/index.html can be read without a server
 hooks: [docs/hooks.py]
+extra_css: [manual.css]
 exclude_docs: |
   hooks.py
   __pycache__/

@@ -49,7 +49,7 @@ def solve(
     callback: Callback | None = None,
     until_steady: bool | float = False,
     checkpoint: PathLike | None = None,
-    checkpoint_every: float = _CHECKPOINT_SECONDS,
+    checkpoint_every: float | None = None,
 ) -> Solution:
     """Solve `flow`, discretised by `method`, from t = 0 to `t_end`.
 
@@ -74,7 +74,8 @@ def solve(
             in its own unit of time. True means 1e-8.
             An unstable rest does not stop the run.
         checkpoint: A new file that holds the run so far, for `sf.resume(checkpoint)`. It is
-            written at the start, every `checkpoint_every` seconds, and however the run ends.
+            written at the start, at intervals, and however the run ends.
+        checkpoint_every: Those intervals, in seconds. By default 60.
 
     Raises:
         SolveError: The run failed; its `solution` has the states saved until then.
@@ -165,7 +166,7 @@ def resume(
     _check_run(start.cursor, start.stepping, t_end, times, callback)
     if checkpoint is None and start.every is not None:
         checkpoint = source
-    every = next(s for s in (checkpoint_every, start.every, _CHECKPOINT_SECONDS) if s is not None)
+    every = start.every if checkpoint_every is None else checkpoint_every
     journal = _journal(None if checkpoint is False else checkpoint, every, source)
     integrator = Integrator(
         solution.flow, solution.method, start.stepping, t_end, start.cursor.level
@@ -184,8 +185,10 @@ def _steady_speed(given: bool | float, integrator: Integrator, cursor: Cursor) -
     return 1e-8 if isinstance(given, bool | np.bool_) else number("until_steady", given, above=0)
 
 
-def _journal(checkpoint: PathLike | None, every: float, source: Path | None) -> Journal | None:
-    every = number("checkpoint_every", every, at_least=0)
+def _journal(
+    checkpoint: PathLike | None, every: float | None, source: Path | None
+) -> Journal | None:
+    every = _CHECKPOINT_SECONDS if every is None else number("checkpoint_every", every, at_least=0)
     if checkpoint is None:
         return None
     if (path := as_path("checkpoint", checkpoint)).is_file() and path != source:
