@@ -12,6 +12,7 @@ import filtering
 import first_calls
 import ground_states
 import kuramoto
+import network_options
 import network_variants
 import networks
 import neurons
@@ -27,6 +28,7 @@ if __name__ == "__main__":
         kuramoto,
         networks,
         network_variants,
+        network_options,
         neurons,
         pdes,
         deep,

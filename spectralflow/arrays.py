@@ -31,7 +31,7 @@ def aligned_zeros(*shape: int, dtype: DTypeLike = np.float64) -> FloatArray:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape)
     spare = np.zeros(size + BLOCK, dtype)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(spare))  # `.ctypes` takes 4 times as long
+    address = ctypes.addressof(ctypes.c_char.from_buffer(spare.data))  # `.ctypes` is far slower
     start = -address % LINE_BYTES // spare.itemsize
     return spare[start : start + size].reshape(shape)
 

@@ -11,9 +11,10 @@ from spectralflow_kernels import mailbox
 from .arrays import Array, aligned_zeros
 from .threads import free_team, pack
 
+Calls = list[Callable[..., Any]]
 # Each entry has a `partial` of a kernel for each of the first few threads. A thread makes its calls
 # in order, and waits for the others only at a JOIN, and at the end.
-Script = list[list[Callable[..., Any]]]
+Script = list[Calls]
 JOIN: Script = [[]]
 
 SHORTEST_CALL = 3e-6  # seconds; sharing less gains nothing
@@ -24,6 +25,16 @@ _NO_HELPERS = np.zeros(0, np.int64)
 def joined(script: Script) -> Script:
     """With a JOIN between all its entries, where Ctrl-C can stop a long one."""
     return [entry for calls in script for entry in (*JOIN, calls)][1:]
+
+
+def alone(calls: Calls) -> Script:
+    """On one thread, while the others wait."""
+    return [*JOIN, *([call] for call in calls), *JOIN] if calls else []
+
+
+def make(calls: Calls) -> None:
+    for call in calls:
+        call()
 
 
 class Program:

@@ -1,12 +1,15 @@
 """Network flows: their options, steppers, randomness and diagnostics."""
 
 import pickle
+from collections import Counter
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.linalg import expm
+from scipy.stats import chisquare
 
 import spectralflow as sf
 from cases import python
@@ -26,6 +29,8 @@ from network_twins import (
     problem,
     tanh_neuron,
 )
+from spectralflow.network.batches import Epochs
+from spectralflow.randomness import BATCHES, Draws
 
 
 def sampler(rng, n):
@@ -158,6 +163,17 @@ def test_each_epoch_sees_every_sample_once():
     first, second = np.concatenate(seen[:4]), np.concatenate(seen[4:8])
     assert sorted(first) == sorted(second) == sorted(Y)
     assert not np.array_equal(first, second)
+
+
+def test_every_order_of_an_epoch_is_equally_likely():
+    x = np.arange(4.0)[:, None]
+    epochs, orders = Epochs(x, -x, 2, Draws(0, BATCHES)), Counter()
+    for epoch in range(4800):
+        halves = [epochs.load(2 * epoch + half) or epochs.x[:, 0].tolist() for half in range(2)]
+        orders[*halves[0], *halves[1]] += 1
+    assert np.array_equal(epochs.labels, -epochs.x)
+    assert set(orders) == set(permutations(range(4)))
+    assert chisquare(list(orders.values())).pvalue > 0.01
 
 
 def test_adam_as_published():

@@ -40,6 +40,8 @@ CASES = {
     "products by samples": (sf.ProductFeatures("relu", "tanh", train_inner=True), (3, 40, 700, 1)),
     "gram": (sf.RandomFeatures("tanh"), (5, 601, 400, 1)),
     "table": (sf.FourierFeatures(), (5, 601, 300, 2)),
+    "transform by neurons": (sf.IntegralTransform("tanh"), (10, 763, 131, 1)),
+    "transform by samples": (sf.IntegralTransform("tanh"), (10, 301, 611, 1)),
     "chain": (sf.ResNet(3, "tanh"), (5, 77, 211, 1)),
 }
 STEPS = {
@@ -65,7 +67,20 @@ def end_of(flow, method, **options):
 @pytest.mark.parametrize("steps", STEPS)
 @pytest.mark.parametrize("name", CASES)
 def test_leaps_are_the_steps_one_by_one(monkeypatch, name, steps, count):
-    run = partial(end_of, *flow_of(name, weight_decay=0.1 * (steps != "adam")), **STEPS[steps])
+    check_leaps(monkeypatch, flow_of(name, weight_decay=0.1 * (steps != "adam")), steps, count)
+
+
+@pytest.mark.parametrize("name", ["one thread", "tanh by neurons", "by samples", "gram", "chain"])
+@pytest.mark.parametrize(
+    ("sphere", "diffusion", "steps"),
+    [(True, 0, steps) for steps in STEPS] + [(True, 0.01, "euler"), (False, 0.01, "batches")],
+)
+def test_leaps_with_noise_and_on_the_sphere(monkeypatch, name, sphere, diffusion, steps):
+    check_leaps(monkeypatch, flow_of(name, sphere=sphere, diffusion=diffusion), steps, 2)
+
+
+def check_leaps(monkeypatch, flow_and_method, steps, count):
+    run = partial(end_of, *flow_and_method, **STEPS[steps])
     taken, take = [], leaping.Leaps.take
     monkeypatch.setattr(leaping.Leaps, "take", lambda *given: taken.append(1) or take(*given))
     with thread_count(count):
@@ -80,10 +95,15 @@ def test_leaps_are_the_steps_one_by_one(monkeypatch, name, steps, count):
         assert_allclose(rows[0], run()[0][0], atol=1e-3 if "dtype" in STEPS[steps] else 1e-9)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_a_recorded_adaptive_step_is_the_stages_one_by_one(monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "sphere"),
+    [(name, False) for name, (model, _) in CASES.items() if model.is_gradient_flow]
+    + [("tanh by neurons", True), ("chain", True)],
+)
+def test_a_recorded_adaptive_step_is_the_stages_one_by_one(monkeypatch, name, sphere):
     def run():
-        solution = sf.solve(*flow_of(name, weight_decay=0.1), 0.3, save_at=[0.1, 0.3], rtol=1e-4)
+        flow, method = flow_of(name, weight_decay=0.1, sphere=sphere)
+        solution = sf.solve(flow, method, 0.3, save_at=[0.1, 0.3], rtol=1e-4)
         return solution.parameters, solution._checkpoint.cursor.clock
 
     if CASES[name][0].has_kink:

@@ -1,6 +1,7 @@
 """From gradients to the velocity of a network's parameters."""
 
 from .jit import FloatArray, inline, kernel
+from .normals import fill_normals, subkey
 from .simd import (
     BLOCK,
     Vector,
@@ -45,13 +46,14 @@ def descend(
 
 @kernel
 def transport_coefficients(y: FloatArray, panels: int, inner: int, parts: FloatArray) -> None:
-    """Section 5.3: sum the parts (q, g, ·), and leave (u·g + a·q, g, q) in the first of them."""
+    """Section 5.3: sum the parts (q, g, ·) into (u·g + a·q, g, q), and leave 0 in all but one."""
     lanes, size = line_lanes(y), parts.shape[1]
     for b in range(0, panels * (2 * inner + 1) * lanes, (2 * inner + 1) * lanes):
         a, u = b + inner * lanes, b + (inner + 1) * lanes
         for i in range(b, u, lanes):
             for part in range(1, parts.shape[0]):
                 store(parts, i, load_lines(parts, i, 1) + load_lines(parts, part * size + i, 1))
+                store(parts, part * size + i, full_like(load_lines(parts, i, 1), 0.0))
         g = load_lines(parts, a, 1)
         for j in range(0, inner * lanes, lanes):
             q = load_lines(parts, b + j, 1)
@@ -60,7 +62,7 @@ def transport_coefficients(y: FloatArray, panels: int, inner: int, parts: FloatA
 
 
 @kernel
-def remove_radial(y: FloatArray, panels: int, rows: int, dim: int, velocity: FloatArray) -> None:
+def remove_radial(y: FloatArray, velocity: FloatArray, panels: int, rows: int, dim: int) -> None:
     """Make the velocity of each neuron's first `dim` weights tangent to their sphere."""
     lanes = line_lanes(y)
     for start in range(0, panels * rows * lanes, rows * lanes):
@@ -84,6 +86,21 @@ def normalise(y: FloatArray, panels: int, rows: int, dim: int) -> None:
         inverse = where_less(square, 1e-30, 0.0, 1.0 / square_root(square))
         for i in range(start, start + dim * lanes, lanes):
             store(y, i, inverse * load_lines(y, i, 1))
+
+
+@kernel
+def draw_kicks(key: int, counter: FloatArray, spreads: FloatArray, out: FloatArray) -> None:
+    """Count a step, and draw its normal numbers with these standard deviations."""
+    counter[0] += 1
+    fill_normals(subkey(key, counter[0]), 0, out, 0, out.size)
+    for i in range(0, out.size, BLOCK):
+        store(out, i, load(spreads, i, BLOCK) * load(out, i, BLOCK))
+
+
+@kernel
+def kick(y: FloatArray, factor: float, kicks: FloatArray) -> None:
+    for i in range(0, kicks.size, BLOCK):
+        store(y, i, load(y, i, BLOCK) + factor * load(kicks, i, BLOCK))
 
 
 @kernel

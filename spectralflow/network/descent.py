@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from spectralflow_kernels import descent
-from spectralflow_kernels.normals import normals
 from spectralflow_kernels.runge_kutta import PythonDynamics
 
 from ..arrays import Array, FloatArray
-from ..randomness import BATCHES, NOISE, Draws, new_key
+from ..programs import make
+from ..randomness import BATCHES, Draws
 from ..system import Stepping
+from .adjustments import Adjustments
 from .leaping import Leaps
 from .network import Network
 from .objectives import Recorded, Walkers
@@ -47,17 +48,16 @@ class Descent(PythonDynamics):
         )
         self._stored = gradient if isinstance(gradient, StoredFeatures) else None
         self._recorded = gradient if isinstance(gradient, Recorded) else None
-        self._rates, self._sphere = self._packing.pack(problem.rates), problem.sphere
+        self._rates, sphere = self._packing.pack(problem.rates), problem.sphere
         self.moving, self._held = None, self._rates[:0]
         if self._stored:
             entries, size = self._stored.entries, self._packing.size
             self.moving = np.concatenate([entries + i * size for i in range(1 + self.moments)])
-            self._rates, self._sphere = self._rates[entries], False
+            self._rates, sphere = self._rates[entries], False
             self._recorded = Recorded(self._stored.recipe) if self._stored.recipe else None
         self._size = self._rates.size
         self._walkers_at = self._size * (1 + self.moments)
-        self._noise = Draws(seed, NOISE)
-        self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
+        self._adjustments = Adjustments(problem, self._packing, self._rates, sphere, seed)
         self._leaps: Leaps | None = None
 
     def _prepare(self) -> Network:
@@ -93,17 +93,15 @@ class Descent(PythonDynamics):
         return self._held
 
     def rate(self, y: FloatArray, out: FloatArray) -> float:
-        problem, packing = self._problem, self._packing
-        w = y[: self._size]
+        problem, w = self._problem, y[: self._size]
         if callable(self._gradient):
             risk, parts = self._gradient(w, self._step)
         else:
             risk, parts = self._gradient.gradient(w, y[self._walkers_at :])
             out[self._walkers_at :] = 0
-        parts = problem.model.complete_gradient(packing, w, parts)
+        make(self._adjustments.of_gradient(w, parts))
         squares = descent.descend(w, parts, self._rates, problem.weight_decay, out, 0, w.size)
-        if self._sphere:
-            packing.remove_radial(w, out)
+        make(self._adjustments.of_velocity(w, out))
         self._adjust(y, out)
         if self._ceiling is None:
             return float(self._energy(risk, squares))
@@ -116,9 +114,7 @@ class Descent(PythonDynamics):
 
     @property
     def can_leap(self) -> bool:
-        problem = self._problem
-        is_plain = problem.model.is_gradient_flow and not (self._sphere or problem.diffusion)
-        return is_plain and self._recorded is not None
+        return self._recorded is not None
 
     def leap(self, work: FloatArray, tableau: Array, steps: int, count: int) -> Array:
         risks, squares = self._steps_in_place(work, tableau, steps, count)
@@ -139,7 +135,7 @@ class Descent(PythonDynamics):
     def _leaps_on(self, work: FloatArray, tableau: Array, kind: Any = Leaps) -> Leaps:
         if self._leaps is None:
             decay = self._problem.weight_decay
-            self._leaps = kind(self._recorded, work, tableau, self._rates, decay)
+            self._leaps = kind(self._recorded, self._adjustments, work, tableau, self._rates, decay)
         return self._leaps
 
     def try_step(self, work: FloatArray, tableau: Array, dt: float) -> float:
@@ -151,15 +147,7 @@ class Descent(PythonDynamics):
         self._step = int(steps)
         if not dt:
             return
-        w = y[: self._size]
-        if self._kicks is not None:
-            kicks, key = np.empty_like(w), new_key(self._noise.at(self._step))
-            normals(key, 0, kicks.reshape(1, 1, -1), 0, 1)
-            kicks *= self._kicks
-            if self._sphere:
-                self._packing.remove_radial(w, kicks)
-            w += math.sqrt(dt) * kicks
-        if self._sphere and self._problem.trains_inner:
-            self._packing.normalise(w)
+        w, self._adjustments.steps[0] = y[: self._size], self._step - 1
+        make(self._adjustments.of_state(w, dt))
         if not callable(self._gradient):
             self._gradient.move(w, y[self._walkers_at :], self._step)

@@ -5,6 +5,7 @@ import numpy as np
 from ..arrays import Array
 from ..krylov import relax
 from ..losses import LOSSES
+from ..programs import make
 from .objectives import Objective
 from .state import NetworkState
 
@@ -30,7 +31,8 @@ class _Tangent:
         problem, packing, w = self._problem, self._packing, self._w
         shaped = np.ascontiguousarray(cotangents).reshape(len(self._inputs), -1)
         parts = self._network.pullback(w, self._inputs, shaped)
-        velocity = -self._rates * problem.model.complete_gradient(packing, w, parts).sum(axis=0)
+        make(problem.model.completion(packing, w, parts))
+        velocity = -self._rates * parts.sum(axis=0)
         if problem.sphere:
             packing.remove_radial(w, velocity)
         step = self._length / (float(np.linalg.norm(velocity)) or 1.0)

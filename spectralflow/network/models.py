@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..checks import (
     real_array,
     whole_number,
 )
+from ..programs import Calls
 from ..storable import Storable
 from .feature_table import FrozenLayer
 from .layer import Layer
@@ -68,9 +70,9 @@ class Model(Storable, ABC):
         """A parameter's standard deviation under that law, from the shape of a neuron's share."""
         return 1.0
 
-    def complete_gradient(self, packing: Packing, w: FloatArray, parts: FloatArray) -> FloatArray:
-        """Turn what the network pulled back into minus the velocity."""
-        return parts
+    def completion(self, packing: Packing, w: FloatArray, parts: FloatArray) -> Calls:
+        """Kernel calls that turn what the network pulled back into minus the velocity, in place."""
+        return []
 
     def function(
         self, parameters: Mapping[str, ArrayLike], x: ArrayLike, *, dtype: DTypeLike = np.float64
@@ -173,10 +175,9 @@ class IntegralTransform(TwoLayer):
     def spread(self, name: str, share: tuple[int, ...]) -> float:
         return 0.0 if name in ("a", "u") else 1.0
 
-    def complete_gradient(self, packing: Packing, w: FloatArray, parts: FloatArray) -> FloatArray:
+    def completion(self, packing: Packing, w: FloatArray, parts: FloatArray) -> Calls:
         (layout,) = packing.layouts
-        transport_coefficients(w, layout.panels, layout.places["a"].start, parts)
-        return parts[:1]
+        return [partial(transport_coefficients, w, layout.panels, layout.places["a"].start, parts)]
 
 
 class Neuron(Model):

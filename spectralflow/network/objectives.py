@@ -2,16 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from ..arrays import FloatArray
-from ..checks import require_memory
 from ..data import Data, Stream
 from ..losses import Loss
 from ..randomness import Draws
+from .batches import Batches, Epochs, Fresh
 from .network import Network
 from .parameters import in_precision
 from .recipe import Recipe
@@ -43,14 +42,14 @@ class Walkers(ABC):
 
 
 class Recorded:
-    """A `Gradient` from a recipe. Any `load` puts a step's batch into the arrays that it reads."""
+    """A `Gradient` from a recipe, which reads the arrays of any `batches`."""
 
-    def __init__(self, recipe: Recipe, load: Callable[[int], None] | None = None) -> None:
-        self.recipe, self.load = recipe, load
+    def __init__(self, recipe: Recipe, batches: Batches | None = None) -> None:
+        self.recipe, self.batches = recipe, batches
 
     def __call__(self, w: FloatArray, step: int) -> tuple[float, FloatArray]:
-        if self.load:
-            self.load(step)
+        if self.batches:
+            self.batches.load(step)
         return self.recipe(w)
 
 
@@ -123,7 +122,8 @@ class SampleObjective(Objective):
     def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient:
         dtype = network.packing.dtype
         if self._stream is not None:
-            batch_at = self._fresh_batches(self._stream, batch or STREAM_BATCH, draws, dtype)
+            sizes = batch or STREAM_BATCH, self.inputs, self.outputs
+            batches: Batches = Fresh(self._stream, self.loss, draws, *sizes, dtype)
         elif batch is None or batch >= len(self.x):
             whole = *self._table(dtype), self.loss
             if stored := network.stored(*whole):
@@ -131,42 +131,12 @@ class SampleObjective(Objective):
             recipe = network.recipe(*whole)
             return Recorded(recipe) if recipe else lambda w, step: network.gradient(w, *whole)
         else:
-            batch_at = _epoch_batches(self._table(dtype), batch, draws)
-        batch_at = lru_cache(1)(batch_at)  # a step's stages share one batch
-        x, labels = (
-            np.empty((batch or STREAM_BATCH, n), dtype) for n in (self.inputs, self.outputs)
-        )
+            batches = Epochs(*self._table(dtype), batch, draws)
+        if recipe := network.recipe(batches.x, batches.labels, self.loss):
+            return Recorded(recipe, batches)
 
-        def load(step: int) -> None:
-            x[:], labels[:] = batch_at(step)
+        def on_batch(w: FloatArray, step: int) -> tuple[float, FloatArray]:
+            batches.load(step)  # and a user's function may keep what it is given
+            return network.gradient(w, batches.x.copy(), batches.labels.copy(), self.loss)
 
-        if recipe := network.recipe(x, labels, self.loss):
-            return Recorded(recipe, load)
-        return lambda w, step: network.gradient(w, *batch_at(step), self.loss)
-
-    def _fresh_batches(
-        self, stream: Stream, size: int, draws: Draws, dtype: np.dtype[Any]
-    ) -> Callable[[int], Batch]:
-        require_memory(f"batch={size:,}", 3 * size * (self.inputs + self.outputs), "Lower it.")
-
-        def batch_at(step: int) -> Batch:
-            x, y = stream.draw(draws.at(step), size)
-            x, labels = x.reshape(size, -1), self.loss.labels(y, self.outputs)
-            if (x.shape[1], labels.shape[1]) != (self.inputs, self.labels.shape[1]):
-                raise ValueError(f"the sampler changed its shapes, to {x.shape} and {y.shape}")
-            return x.astype(dtype, copy=False), labels.astype(dtype, copy=False)
-
-        return batch_at
-
-
-def _epoch_batches(table: Batch, size: int, draws: Draws) -> Callable[[int], Batch]:
-    """Each epoch goes through a new permutation, leaving out what does not fill a batch."""
-    x, labels = table
-    order = lru_cache(2)(lambda epoch: draws.at(epoch).permutation(len(x)))
-
-    def batch_at(step: int) -> Batch:
-        epoch, index = divmod(step, len(x) // size)
-        chosen = order(epoch)[index * size : (index + 1) * size]
-        return x.take(chosen, axis=0), labels.take(chosen, axis=0)
-
-    return batch_at
+        return on_batch

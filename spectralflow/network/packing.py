@@ -1,6 +1,7 @@
 """How all the layers of a network lie in one flat state."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from spectralflow_kernels import descent
 
 from ..arrays import FloatArray, aligned_zeros
+from ..programs import Calls, make
 from .layout import Layout, Parameters
 from .structure import Part, Structure
 
@@ -61,11 +63,13 @@ class Packing:
         start, stop = self.spans[layers[0]].start, self.spans[layers[-1]].stop
         return flat[start:stop].reshape(len(layers), -1)
 
+    def on_sphere(self, kernel: Callable[..., None], *flats: FloatArray) -> Calls:
+        """For each layer, a call with its part of these arrays and where its inner weights lie."""
+        return [
+            partial(kernel, *[flat[span] for flat in flats], *layout.sphere)
+            for layout, span in zip(self.layouts, self.spans, strict=True)
+        ]
+
     def remove_radial(self, w: FloatArray, velocity: FloatArray) -> None:
         """Make the velocity of each neuron's inner weights tangent to their sphere."""
-        for layout, span in zip(self.layouts, self.spans, strict=True):
-            descent.remove_radial(w[span], *layout.sphere, velocity[span])
-
-    def normalise(self, w: FloatArray) -> None:
-        for layout, span in zip(self.layouts, self.spans, strict=True):
-            descent.normalise(w[span], *layout.sphere)
+        make(self.on_sphere(descent.remove_radial, w, velocity))

@@ -9,6 +9,7 @@ from spectralflow_kernels import descent
 from spectralflow_kernels.runge_kutta import combine_into
 
 from ..arrays import Array, FloatArray
+from ..programs import make
 from ..threads import share
 from .descent import Descent
 from .leaping import AdamLeaps
@@ -46,14 +47,14 @@ class Adam(Descent):
 
     @property
     def can_leap(self) -> bool:
-        is_plain = not (self._sphere or self._problem.weight_decay)
+        is_plain = not (self._problem.sphere or self._problem.weight_decay)
         return super().can_leap or (is_plain and not isinstance(self._gradient, Walkers))
 
     def _steps_in_place(
         self, work: FloatArray, tableau: Array, steps: int, count: int
     ) -> tuple[Array, Array]:
         """Even around Python, since three rows of slopes cost a large network a gradient."""
-        model, gradient, dt = self._problem.model, self._gradient, self._stepping.dt or 0.0
+        gradient, dt = self._gradient, self._stepping.dt or 0.0
         y, w = work[0], work[0, : self._size]
         if super().can_leap:
             self._counter[0], in_place = steps, partial(self._arguments, y, out=y[:0])
@@ -66,7 +67,8 @@ class Adam(Descent):
             risks[index], parts = gradient(w, self._step)
             if not self._allows(risks[index], self._step):
                 break
-            self._apply(y, model.complete_gradient(self._packing, w, parts), -1.0, y[:0])
+            make(self._adjustments.of_gradient(w, parts))
+            self._apply(y, parts, -1.0, y[:0])
         return risks, np.zeros_like(risks)
 
 
