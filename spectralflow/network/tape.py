@@ -1,26 +1,33 @@
-"""From a neuron's function to a tape for the interpreter, and running that over threads."""
+"""From a neuron's functions to a tape for the interpreter, and running that over threads."""
 
+import math
 import threading
+from collections import defaultdict
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from spectralflow_kernels import interpreter as op
-from spectralflow_kernels.interpreter import LANES, Tape
+from spectralflow_kernels.interpreter import LANES, Tape, run_tape
 
-from ..arrays import Array, FloatArray, aligned_zeros, round_up
-from ..checks import drop_column_axis
+from ..arrays import FloatArray, aligned_zeros
+from ..checks import all_finite, drop_column_axis
+from ..programs import SHORTEST_CALL, Script, joined
 from ..threads import schedule, together
-from .graph import FOREIGN, Graph
+from .graph import FOREIGN, SAMPLE, WEIGHT, Graph
+from .layout import Layout
+from .recipe import Recipe
 from .symbols import Symbols
-from .tape_writer import sum_over_neurons, sum_over_samples
+from .tape_writer import write_tape
+
+Gradient = Callable[[FloatArray], tuple[float, FloatArray]]
 
 _TRACED = 2, 3  # samples and neurons, of which the first are followed
 _MOST_REMEMBERED = 2**19
 _INSTRUCTIONS_PER_ENTRY = 32  # that take as long as NumPy does for one entry of an array
 _SECONDS_PER_INSTRUCTION = 6e-11  # for one sample and one neuron
+_CACHED_FLOATS = 2**20  # of one thread's registers; beyond it, recomputing nodes is quicker
 
 
 class _Memory(threading.local):
@@ -35,76 +42,105 @@ _memory = _Memory()
 
 
 def trace(
-    function: Callable[..., Any],
-    x: FloatArray,
-    w: FloatArray,
-    axes: tuple[int, ...],
+    value: Callable[..., Any] | None,
+    gradient: Callable[..., Any] | None,
+    entries: tuple[int, ...],
+    inputs: int,
     outputs: int,
-    over_samples: bool,
+    layout: Layout,
 ) -> Tape | None:
-    """A tape that sums the function over the neurons, or over the samples with their cotangents.
+    """A tape of either function or both, as they are now. The gradient's last axes are `entries`.
 
-    The function is traced as it is now, with arguments like these, and has these further `axes`.
-    There is no tape if it does anything unknown, mixes samples or neurons, or is quicker in NumPy.
+    There is none if they do anything unknown, mix samples or neurons, or are quicker in NumPy.
     """
     if _memory.graph.remembered > _MOST_REMEMBERED:
         _memory.graph, _memory.tapes = Graph(), {}
-    graph, tapes, arguments = _memory.graph, _memory.tapes, []
-    for leaf, count, like in zip((op.SAMPLE, op.WEIGHT), _TRACED, (x, w), strict=True):
-        nodes = np.full((count, like.shape[1]), FOREIGN)
-        nodes[0] = graph.apply(leaf, np.arange(like.shape[1]))
-        arguments.append(
-            Symbols(graph, drop_column_axis(nodes) if like is x else nodes, like.dtype)
-        )
-    graph.work = 0.0
-    try:
-        with np.errstate(all="ignore"):
-            result = arguments[0].lift(function(*arguments))
-    except Exception:  # if the function is at fault, NumPy's path will say so
-        return None
-    if result.shape not in ((*_TRACED, *axes), (*_TRACED, *axes, 1)):
-        return None
-    if FOREIGN in (nodes := result.nodes[0, 0].reshape(outputs, -1)):
-        return None
-    key = nodes.shape, nodes.tobytes(), x.shape[1], w.shape[1], over_samples
-    if key not in tapes:
-        sums = sum_over_samples if over_samples else sum_over_neurons
-        tapes[key] = sums(graph, nodes.tolist(), (x if over_samples else w).shape[1])
-    tape, entries = tapes[key], graph.work / (_TRACED[0] * _TRACED[1]) + nodes.size
-    return tape if tape.cost <= _INSTRUCTIONS_PER_ENTRY * entries else None
+    graph, tapes = _memory.graph, _memory.tapes
+    x, w = np.full((_TRACED[0], inputs), FOREIGN), np.full((_TRACED[1], layout.rows), FOREIGN)
+    x[0], w[0] = graph.apply(SAMPLE, np.arange(inputs)), graph.apply(WEIGHT, np.arange(layout.rows))
+    graph.work, traced = 0.0, []
+    for function, last in (value, ()), (gradient, entries):
+        arguments = [Symbols(graph, own.copy(), layout.dtype) for own in (drop_column_axis(x), w)]
+        shape = *_TRACED, *[outputs] * (outputs > 1), *last
+        if function is None:
+            traced.append(np.zeros(0, np.intp))
+            continue
+        try:
+            with np.errstate(all="ignore"):
+                result = arguments[0].lift(function(*arguments))
+        except Exception:  # if the function is at fault, NumPy's path will say so
+            return None
+        if result.shape not in (shape, (*shape, 1)) or FOREIGN in result.nodes[0, 0, ...]:
+            return None
+        traced.append(result.nodes[0, 0].reshape(outputs, -1))
+    for keep in True, False:
+        sizes = inputs, layout.rows, outputs, keep
+        if (key := (*[nodes.tobytes() for nodes in traced], *sizes)) not in tapes:
+            tapes[key] = write_tape(graph, traced[0].tolist(), traced[1].tolist(), *sizes)
+        if _floats(tape := tapes[key], layout.neurons) <= _CACHED_FLOATS:
+            break
+    work = graph.work / (_TRACED[0] * _TRACED[1]) + traced[0].size + traced[1].size
+    return tape if tape.cost <= _INSTRUCTIONS_PER_ENTRY * work else None
+
+
+def _floats(tape: Tape, neurons: int) -> int:
+    return tape.shared + -(-neurons // LANES) * tape.frame
 
 
 class Runner:
-    """It keeps its work arrays, since new pages would cost half as much as a run."""
+    """A tape with its work arrays, for f = factor·Σ values. Arguments are in the layout's dtype."""
 
-    def __init__(self) -> None:
-        self._array = lru_cache(32)(lambda purpose, *shape: aligned_zeros(*shape))
+    def __init__(self, tape: Tape, layout: Layout, outputs: int, scale: float) -> None:
+        self.tape, self._layout, self._outputs, self._scale = tape, layout, outputs, scale
+        self._scratches: dict[int, tuple[FloatArray, FloatArray]] = defaultdict(
+            lambda: (
+                aligned_zeros(_floats(tape, layout.neurons)),
+                np.zeros(LANES * outputs, layout.dtype),
+            )
+        )
 
-    def _tiles(self, purpose: str, rows: FloatArray, weights: FloatArray) -> Array:
-        """Each row and then its weights, as [tile, entry, lane]. The padding has no weight."""
-        (length, size), whole = rows.shape, (len(rows) - 1) // LANES
-        tiles: Array = self._array(purpose, whole + 1, size + weights.shape[1], LANES)
-        tiles[-1, :size], tiles[-1, size:] = rows[-1, :, None], 0.0
-        for part, view in zip((rows, weights), (tiles[:, :size], tiles[:, size:]), strict=True):
-            view[:-1] = part[: whole * LANES].reshape(whole, LANES, part.shape[1]).swapaxes(1, 2)
-            view[-1, :, : length - whole * LANES] = part[whole * LANES :].T
-        return tiles
+    def _plan(
+        self, x: FloatArray, loss: int, labels: FloatArray
+    ) -> tuple[Callable[[FloatArray], Script], FloatArray, FloatArray]:
+        """The calls for any w, and the outputs and the rows of the gradient that they fill."""
+        tape, layout, n, m = self.tape, self._layout, len(x), self._layout.neurons
+        rounds = schedule(n, _SECONDS_PER_INSTRUCTION * n * m * (10 + tape.cost), 4, SHORTEST_CALL)
+        outputs = np.empty((n, self._outputs), layout.dtype)
+        parts = aligned_zeros(len(rounds[0]), layout.size if tape.entries else 1, dtype=layout.dtype)
 
-    def run(self, tape: Tape, x: FloatArray, w: FloatArray, cotangents: FloatArray | None) -> Array:
-        """Sums for each sample, or with cotangents for each neuron, good until the next call."""
-        n, length = len(x), len(x if cotangents is None else w)
-        samples = self._tiles("samples", x, x[:, :0] if cotangents is None else cotangents)
-        neurons = self._tiles("neurons", w, np.ones((len(w), 1)))
-        rounds = schedule(n, _SECONDS_PER_INSTRUCTION * n * len(w) * (10 + tape.cost), LANES)
-        sums: Array = self._array("sums", len(rounds[0]), tape.entries, round_up(length, LANES))
-        registers = self._array("registers", len(sums), tape.size)
-        sums[:] = 0.0
-        for parts in rounds:
-            together(*[
-                partial(op.run_tape, tape, own, samples, neurons, out, *part.indices(n)[:2])
-                for own, out, part in zip(registers, sums, parts, strict=False)
-            ])  # fmt: skip
-        with np.errstate(all="ignore"):
-            for out in sums[1:]:
-                sums[0] += out
-        return sums[0, :, :length].T
+        def script(w: FloatArray) -> Script:
+            return [
+                [
+                    partial(
+                        run_tape, tape, *self._scratches[thread], w, m, x[part], loss, labels[part],
+                        self._scale / m, outputs[part], self._scale / n, parts[thread], index > 0,
+                    )
+                    for thread, part in enumerate(row)
+                ]
+                for index, row in enumerate(rounds)
+            ]  # fmt: skip
+
+        return script, outputs, parts
+
+    def run(
+        self, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray
+    ) -> tuple[float, FloatArray, FloatArray]:
+        """The mean loss, or NaN if anything is not finite; the outputs; and the gradient's rows."""
+        script, outputs, parts = self._plan(x, loss, labels)
+        return sum(sum(together(*calls)) for calls in script(w)) / len(x), outputs, parts
+
+    def recipe(self, x: FloatArray, loss: int, labels: FloatArray, fallback: Gradient) -> Recipe:
+        script, _, parts = self._plan(x, loss, labels)
+        return _Retried(fallback, lambda w: joined(script(w)), parts, len(x))
+
+
+class _Retried(Recipe):
+    """A leap that meets NaN is taken again step by step, and so comes to the fallback too."""
+
+    def __init__(self, fallback: Gradient, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._fallback = fallback
+
+    def __call__(self, w: FloatArray) -> tuple[float, FloatArray]:
+        risk, parts = super().__call__(w)
+        return self._fallback(w) if math.isnan(risk) and all_finite(w) else (risk, parts)
