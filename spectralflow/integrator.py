@@ -109,6 +109,11 @@ class Integrator:
         self._system, self._level = system, level
         self._watches_pace = stepping.dt is None and bool(system.safe_step or system.least_step)
 
+    def refresh(self) -> None:
+        """Follow any change that the user's code has just made to the flow's functions."""
+        if self._system.is_stale():
+            self._load(self._level)
+
     def system(self, cursor: Cursor) -> System:
         if cursor.level != self._level:  # a side step may have refined ahead of the run
             self._load(cursor.level)

@@ -101,10 +101,15 @@ class Run:
             if stopped := self._go_to(t, progress):
                 return stopped
             self._states.append(state := self._checked(self._integrator.read(self._latest, t)))
-            if self._callback is not None and self._callback(state):
+            if self._callback is not None and self._call_back(self._callback, state):
                 return "callback"
         stopped = None if self._reached >= t_end else self._go_to(t_end, progress)
         return stopped or ("steady" if self._is_steady() else None)
+
+    def _call_back(self, callback: Callback, state: State) -> bool:
+        if not (stops := bool(callback(state))):
+            self._integrator.refresh()
+        return stops
 
     def _pass(self, times: Array, progress: Progress) -> None:
         """Save as many of these times as the steps can in passing, but never the last."""
@@ -163,7 +168,7 @@ class Run:
             if (
                 self._callback
                 and is_early
-                and self._callback(self._integrator.read(cursor, cursor.t))
+                and self._call_back(self._callback, self._integrator.read(cursor, cursor.t))
             ):
                 return "callback"
             if self._is_steady():

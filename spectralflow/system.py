@@ -109,6 +109,10 @@ class System(ABC):
         """Whether `y`, which is at rest, is a minimum of the energy rather than a saddle."""
         raise NotImplementedError
 
+    def is_stale(self) -> bool:
+        """Whether a user's function that it has recorded would now be recorded differently."""
+        return False
+
     def has_strayed(self, y: Array) -> bool:
         """Whether `y` is far worse than the start, though not so far that the run has failed."""
         return False

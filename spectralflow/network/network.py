@@ -27,6 +27,7 @@ class Network(ABC):
 
     packing: Packing
     outputs: int
+    traces = False  # whether its recipe holds a user's functions as they were at the time
 
     @abstractmethod
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
@@ -100,6 +101,10 @@ class Network(ABC):
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
         """`gradient` on whatever these arrays hold at the time, if kernels alone can give it."""
         return None
+
+    def is_stale(self) -> bool:
+        """Whether a user's function has changed since the recipe traced it."""
+        return False
 
     def stored(self, x: FloatArray, labels: FloatArray, loss: Loss) -> StoredFeatures | None:
         """A quicker `gradient` for a run whose samples never change, if only features meet them."""

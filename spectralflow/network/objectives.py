@@ -140,7 +140,8 @@ class SampleObjective(Objective):
         def load(step: int) -> None:
             x[:], labels[:] = batch_at(step)
 
-        if recipe := network.recipe(x, labels, self.loss):
+        may_go_stale = self.is_stream and network.traces  # the sampler runs between any two steps
+        if not may_go_stale and (recipe := network.recipe(x, labels, self.loss)):
             return Recorded(recipe, load)
         return lambda w, step: network.gradient(w, *batch_at(step), self.loss)
 

@@ -67,6 +67,9 @@ class NetworkSystem(System):
     def hold(self, y: FloatArray) -> None:
         self._descent.hold(y)
 
+    def is_stale(self) -> bool:
+        return self._network.is_stale()
+
     def has_strayed(self, y: FloatArray) -> bool:
         if self._ceiling is None:
             return False
