@@ -7,13 +7,22 @@ import scipy.special
 
 import spectralflow as sf
 from spectralflow.network import neurons, tape
+from spectralflow.network.layout import Layout
+from spectralflow_kernels.losses import GIVEN
 
 RNG = np.random.default_rng(0)
 MIX, DENSE = RNG.normal(size=(3, 2)), RNG.normal(size=(99, 99))
 
 
-def is_traced(function, x, w, axes=()):
-    return tape.trace(function, x, w, axes, int(np.prod(axes)), False) is not None
+def traced(function, x, w):
+    layout = Layout({"w": w.shape[1:]}, len(w), w.dtype)
+    return tape.trace(function, None, (), x.shape[1], 1, layout), layout
+
+
+def mean_on_tape(function, x, w):
+    """With no check, and no second try in NumPy."""
+    own, layout = traced(function, x, w)
+    return tape.Runner(own, layout, 1, 1.0).run(layout.pack({"w": w}), x, GIVEN, x[:0])[1][:, 0]
 
 
 def wave(x, w):
@@ -158,11 +167,7 @@ BINARY = (
 
 def on_tape(function, x, w):
     """For one neuron, so that nothing is added up."""
-    x, w = x[:, None], np.array([[w]])
-    found = tape.Runner().run(
-        tape.trace(function, x, w, (), 1, False), x, np.tile(w, (32, 1)), None
-    )
-    return found[:, 0] / 32
+    return mean_on_tape(function, x[:, None], np.full((32, 1), float(w)))
 
 
 @pytest.mark.parametrize("name", OF_ONE)
@@ -237,13 +242,12 @@ def test_any_function_gives_its_own_result(name):
     function = (TRACED | UNTRACED | SHAPED)[name]
     with np.errstate(all="ignore"):
         wanted = function(X, W).astype(float).mean(axis=1)
-    assert is_traced(function, X, W) == (name not in UNTRACED)
+    assert (traced(function, X, W)[0] is None) == (name in UNTRACED)
     with sf.threads.at_most(1):
         found = sf.Neuron(function, function, 3).function({"w": W}, X)
     np.testing.assert_allclose(found, wanted, 0, 1e-13 * abs(wanted).max())
     if name in TRACED:
-        summed = tape.Runner().run(tape.trace(function, X, W, (), 1, False), X, W, None)
-        assert np.array_equal(found, summed[:, 0] * (1 / len(W)))
+        assert np.array_equal(found, mean_on_tape(function, X, W))
 
 
 def test_a_change_that_reaches_few_samples_is_seen_at_once():
@@ -269,6 +273,151 @@ def test_a_run_does_not_depend_on_what_was_traced_before(monkeypatch):
     part = sf.solve(flow, sf.Particles(), 2, dt=1, save_at=[2])
     monkeypatch.setattr(tape, "_MOST_REMEMBERED", 0)
     assert np.array_equal(sf.resume(part, 4, save_at=[4]).parameters["w"], whole.parameters["w"])
+
+
+def descended(value, gradient, w, dt, batches, slope=lambda f, y: f - y):
+    """Euler's steps in NumPy, for one output."""
+    for x, y in batches:
+        slopes = slope(value(x, w).mean(axis=1), y)
+        w = w - dt * np.einsum("i,ikp->kp", slopes, gradient(x, w)) / len(x)
+    return w
+
+
+def euler(flow, steps, dt=0.125, **options):
+    options = {"save_at": [steps * dt]} | options
+    return sf.solve(flow, sf.Particles(seed=0), steps * dt, dt=dt, stepper="euler", **options)
+
+
+def tunable(setting):
+    """A wave, which cannot be traced once `setting` says so."""
+
+    def value(x, w):
+        return np.sin(setting["k"] * (np.asarray(x) if setting.get("opaque") else x) @ w.T)
+
+    def gradient(x, w):
+        return setting["k"] * wave_gradient(x, setting["k"] * w)
+
+    return value, gradient
+
+
+def test_a_run_calls_the_functions_only_at_its_start():
+    calls = []
+
+    def value(x, w):
+        calls.append(x)
+        return bump(x, w)
+
+    flow = sf.NetworkFlow(sf.Neuron(value, bump_gradient, 3), sf.Data(X, X[:, 0]), initial={"w": W})
+    counts = []
+    for steps in 3, 90:
+        calls.clear()
+        found = euler(flow, steps)[0].parameters["w"]
+        counts.append(len(calls))
+    assert counts[0] == counts[1]
+    wanted = descended(bump, bump_gradient, W, 0.125, [(X, X[:, 0])] * 90)
+    np.testing.assert_allclose(found, wanted, 0, 1e-13)
+
+
+@pytest.mark.parametrize("change", [{"k": 1.001}, {"k": 1.001, "opaque": True}])
+@pytest.mark.parametrize("at", [3, 200])
+def test_a_callbacks_change_is_seen_by_the_next_gradient(change, at):
+    setting, y = {"k": 1.0}, np.sin(X[:, 0])
+
+    def callback(state):
+        setting.update(change if state.t >= at / 64 else {})
+
+    def batches():
+        for step in range(at + 30):
+            setting["k"] = 1.001 if step > at else 1.0  # the slope at `at` was already known
+            yield X, y
+
+    flow = sf.NetworkFlow(sf.Neuron(*tunable(setting), 3), sf.Data(X, y), initial={"w": W})
+    found = euler(flow, at + 30, 1 / 64, callback=callback)[0].parameters["w"]
+    wanted = descended(*tunable(setting), W, 1 / 64, batches())
+    np.testing.assert_allclose(found, wanted, 0, 1e-13)
+
+
+def test_a_samplers_change_is_seen_in_the_same_step():
+    setting, drawn = {"k": 1.0}, []
+
+    def sampler(rng, n):
+        x = rng.normal(size=(n, 3))
+        setting["k"] = 1 + x[0, 0] / 10
+        drawn.append((x, x[:, 0]))
+        return drawn[-1]
+
+    def batches():
+        for x, y in [batch for batch in drawn if len(batch[0]) == 99][:9]:
+            setting["k"] = 1 + x[0, 0] / 10
+            yield x, y
+
+    flow = sf.NetworkFlow(sf.Neuron(*tunable(setting), 3), sf.Stream(sampler), initial={"w": W})
+    found = euler(flow, 9, batch=99)[0].parameters["w"]
+    np.testing.assert_allclose(found, descended(*tunable(setting), W, 0.125, batches()), 0, 1e-13)
+
+
+def overflowing(x, w):
+    """Its tape overflows where w₀ > 2, since that multiplies the two large factors first."""
+    power = 200 + 200 * np.tanh(99 * (w[:, 0] - 2))
+    large, small = np.exp(power + 0 * x[:, :1]), np.exp(-power)
+    return x @ w.T * large * small * large * small
+
+
+@pytest.mark.parametrize("stepper", ["euler", "rk4", "adam"])
+def test_steps_whose_tape_overflows_are_taken_in_numpy(stepper):
+    def gradient(x, w):
+        return x[:, None] + 0 * w
+
+    def solve(value, **options):
+        start = {"w": np.clip(W, -1, 1)}
+        flow = sf.NetworkFlow(sf.Neuron(value, gradient, 3), sf.Data(X, 3 * X[:, 0]), initial=start)
+        return sf.solve(flow, sf.Particles(), 4, dt=0.125, stepper=stepper, **options)[-1]
+
+    found = solve(overflowing, save_at=[4]).parameters["w"]
+    assert np.isnan(mean_on_tape(overflowing, X, found)).all()
+    wanted = solve(lambda x, w: overflowing(np.asarray(x), w), save_at=[4]).parameters["w"]
+    np.testing.assert_allclose(found, wanted, 0, 1e-12)
+    assert np.array_equal(found, solve(overflowing, save_at=np.arange(33) / 8).parameters["w"])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"dt": 0.125},
+        {"dt": 0.125, "stepper": "euler", "batch": 33},
+        {"dt": 0.125, "stepper": "adam", "dtype": np.float32},
+    ],
+)
+def test_saves_callbacks_and_resuming_leave_the_bits_alone(options):
+    flow = sf.NetworkFlow(sf.Neuron(bump, bump_gradient, 3), sf.Data(X, X[:, 0]), initial={"w": W})
+    method = sf.Particles(seed=1)
+    whole = sf.solve(flow, method, 12, save_at=[12], **options)
+    watched = sf.solve(flow, method, 12, save_at=[0.3, 7, 12], callback=lambda _: False, **options)
+    resumed = sf.resume(sf.solve(flow, method, 5.3, **options), 12, save_at=[12])
+    for other in watched, resumed:
+        assert np.array_equal(other[-1].parameters["w"], whole[-1].parameters["w"])
+
+
+@pytest.mark.parametrize("way", ["recomputed", "in rounds", "logistic"])
+def test_other_ways_through_a_tape(monkeypatch, way):
+    if way == "recomputed":
+        monkeypatch.setattr(tape, "_CACHED_FLOATS", 0)
+    if way == "in rounds":
+        monkeypatch.setattr(tape, "_SECONDS_PER_INSTRUCTION", 1e-6)
+    y, loss = 1.0 * (X[:, 0] > 0), "logistic" if way == "logistic" else "squared"
+    link = scipy.special.expit if way == "logistic" else np.positive
+    model = sf.Neuron(bump, bump_gradient, 3)
+    run = euler(sf.NetworkFlow(model, sf.Data(X, y, loss=loss), initial={"w": W}), 7)
+    wanted = descended(bump, bump_gradient, W, 0.125, [(X, y)] * 7, lambda f, y: link(f) - y)
+    np.testing.assert_allclose(run[0].parameters["w"], wanted, 0, 1e-14)
+
+
+def test_bumps_far_from_the_origin_keep_their_digits():
+    x, w = X + 1e6, W + 1e6
+    flow = sf.NetworkFlow(sf.Neuron(bump, bump_gradient, 3), sf.Data(x, X[:, 0]), initial={"w": w})
+    wanted = descended(bump, bump_gradient, w, 1.0, [(x, X[:, 0])] * 3)
+    np.testing.assert_allclose(euler(flow, 3, 1.0)[0].parameters["w"], wanted, 0, 3e-10)
 
 
 def with_shape_set(x, w):
@@ -356,5 +505,4 @@ def test_a_threshold_is_rounded_as_the_samples_are():
 
     x, w = X.astype(np.float32), W.astype(np.float32)
     x[7, 1] = 0.7
-    found = tape.Runner().run(tape.trace(function, x, w, (), 1, False), x, w, None)
-    np.testing.assert_allclose(found[:, 0] / len(w), function(x, w).mean(axis=1), 0, 1e-5)
+    np.testing.assert_allclose(mean_on_tape(function, x, w), function(x, w).mean(axis=1), 0, 1e-5)

@@ -31,6 +31,8 @@ _AGREEMENT = {8: 1e-12, 4: 1e-4}  # and how closely, for each size of float
 
 
 class NeuronNetwork(Network):
+    traces = True
+
     def __init__(
         self,
         value: UserFunction,
