@@ -8,7 +8,7 @@ import scipy.special
 import spectralflow as sf
 from spectralflow.network import neurons, tape
 from spectralflow.network.layout import Layout
-from spectralflow_kernels.losses import GIVEN
+from spectralflow_kernels.losses import GIVEN, SQUARED
 
 RNG = np.random.default_rng(0)
 MIX, DENSE = RNG.normal(size=(3, 2)), RNG.normal(size=(99, 99))
@@ -273,6 +273,55 @@ def test_a_run_does_not_depend_on_what_was_traced_before(monkeypatch):
     part = sf.solve(flow, sf.Particles(), 2, dt=1, save_at=[2])
     monkeypatch.setattr(tape, "_MOST_REMEMBERED", 0)
     assert np.array_equal(sf.resume(part, 4, save_at=[4]).parameters["w"], whole.parameters["w"])
+
+
+MOVES = [
+    *(np.add, np.subtract, np.multiply, np.multiply, np.maximum),
+    lambda a, b: a / (2 + b * b),
+    lambda a, b: np.exp(-a * a) * b,
+    lambda a, b: np.sin(a) + np.tanh(b),
+    lambda a, b: np.where(a > 0.123, b, 0.5),
+    lambda a, b: (a * b).sum(axis=2, keepdims=True) / 3,
+    lambda a, b: ((a - b) ** 2).sum(axis=2, keepdims=True) / 9,
+]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_arithmetic_shares_its_registers_safely(monkeypatch, seed):
+    """The two functions have terms in common, though one is not the other's derivative."""
+    monkeypatch.setattr(tape, "_INSTRUCTIONS_PER_ENTRY", 10**6)
+    monkeypatch.setattr(tape, "_CACHED_FLOATS", 2**30 * (seed % 3))
+    size, outputs = 2 + seed % 6, 2
+
+    def terms(x, w):
+        rng, found = (
+            np.random.default_rng(seed),
+            [x[:, None], w[None], x[:, None, :1], w[None, :, :1]],
+        )
+        for _ in range(14):
+            a, b = (found[i] for i in rng.integers(len(found), size=2))
+            found.append(MOVES[rng.integers(len(MOVES))](a, b))
+        chosen = [found[i] for i in rng.integers(len(found), size=2 * outputs)]
+        return np.stack([np.broadcast_to(own, (len(x), len(w), size)) for own in chosen], axis=2)
+
+    def value(x, w):
+        return terms(x, w)[:, :, :outputs, 0]
+
+    def gradient(x, w):
+        return terms(x, w)[:, :, outputs:]
+
+    rng = np.random.default_rng(seed)
+    x, w, y = (rng.uniform(-1, 1, shape) for shape in ((71, size), (45, size), (71, outputs)))
+    layout = Layout({"w": (size,)}, len(w), w.dtype)
+    both = tape.trace(value, gradient, (size,), size, outputs, layout)
+    risk, f, parts = tape.Runner(both, layout, outputs, 1.0).run(
+        layout.pack({"w": w}), x, SQUARED, y
+    )
+    residuals = value(x, w).mean(axis=1) - y
+    pulled = np.einsum("ic,ikcp->kp", residuals, gradient(x, w)) / len(x)
+    np.testing.assert_allclose(f - y, residuals, 1e-12, 1e-13)
+    np.testing.assert_allclose(risk, np.sum(residuals**2) / (2 * len(x)), 1e-12)
+    np.testing.assert_allclose(layout.matrix(parts.sum(axis=0), "w"), pulled, 1e-12, 1e-13)
 
 
 def descended(value, gradient, w, dt, batches, slope=lambda f, y: f - y):

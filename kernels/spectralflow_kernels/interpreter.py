@@ -244,14 +244,18 @@ def _run_section(tape: Tape, registers: Array, section: int, k: int, rows: int) 
                 factor = load(registers, b, LANES)
                 for i in range(rows):
                     terms = fold(load(registers, a + i * LANES, LANES) * factor, RUN)
-                    store(registers, target + i * RUN, load(registers, target + i * RUN, RUN) + terms)
+                    store(
+                        registers, target + i * RUN, load(registers, target + i * RUN, RUN) + terms
+                    )
             elif operation >= SIN:
                 for j in range(0, count, LANES):
                     _wave(operation, registers, a + j, target + j)
             elif operation == EXP:
                 for j in range(0, count, LANES):
                     left = load(registers, a + (j & on_a), LANES)
-                    store(registers, target + j, _exp(left * load(registers, b + (j & on_b), LANES)))
+                    store(
+                        registers, target + j, _exp(left * load(registers, b + (j & on_b), LANES))
+                    )
             elif operation == WHERE_LESS:
                 for j in range(0, count, LANES):
                     chosen = where_less(

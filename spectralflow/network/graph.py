@@ -14,8 +14,13 @@ ADD, MULTIPLY = -1, -2  # which a tape turns into MULTIPLY_ADD
 SAMPLE, COTANGENT, WEIGHT = -3, -4, -5  # numbered entries of these
 TOTAL = -6  # a numbered sum over the samples, which starts at 0
 OF_SAMPLE, OF_NEURON, OF_BOTH = 1, 2, 3  # the kinds of node, by what they depend on
-STAGED = {SAMPLE: OF_SAMPLE, COTANGENT: OF_SAMPLE, WEIGHT: OF_NEURON}
-LEAVES = {op.CONSTANT: 0, TOTAL: OF_NEURON, **STAGED}
+LEAVES = {
+    op.CONSTANT: 0,
+    SAMPLE: OF_SAMPLE,
+    COTANGENT: OF_SAMPLE,
+    WEIGHT: OF_NEURON,
+    TOTAL: OF_NEURON,
+}
 FOREIGN = 0  # the node for all that depends on another sample or neuron than the one followed
 
 _LARGEST_ARRAY = 2**17

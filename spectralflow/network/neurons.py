@@ -23,9 +23,10 @@ from .tape import Runner, trace
 
 # The functions that a tape sums over the neurons, and over the samples with their cotangents.
 Job = tuple[UserFunction | None, UserFunction | None]
+Examples = tuple[FloatArray, FloatArray]  # samples, and rows of weights
 
 _BLOCK_FLOATS = 2**17  # in one call's result, to stay in cache
-_WORTH_A_TAPE = 2**15  # floats in the whole result
+_WORTH_A_TAPE = 2**15  # floats in the whole result of one call
 _PROBES = 5, 7  # samples and neurons on which a tape must match its function
 _AGREEMENT = {8: 1e-12, 4: 1e-4}  # and how closely, for each size of float
 
@@ -44,9 +45,9 @@ class NeuronNetwork(Network):
         self._value, self._gradient, self._scale = value, gradient, scale
         self.layout, self.packing, self.outputs = layout, Packing.of(layout), outputs
         self._both = value, gradient
-        self._runners: dict[Job, tuple[Runner, bool]] = {}  # and whether each matched
-        self._start: tuple[FloatArray, FloatArray] | None = None  # of a run, as x and neurons
-        self._recorded: tuple[Runner, FloatArray] | None = None
+        self._runners: dict[Job, tuple[Tape, Runner | None]] = {}  # with the last tape checked
+        self._start: Examples | None = None  # near that of a run
+        self._recorded: Runner | None = None  # that of the run's recipe
         self._untraced: set[Job] = set()  # failing again could be slow, as with Numba's
 
     def _blocks(self, n: int, m: int, depth: int) -> Iterator[tuple[slice, slice]]:
@@ -83,7 +84,8 @@ class NeuronNetwork(Network):
             claimed,
             self._value.rounding,
         )
-        self._start = x, neurons
+        if (defined := np.isfinite(claimed).all(axis=(0, 2))).any():
+            self._start = x, neurons[defined]
 
     def _sum_in_blocks(
         self,
@@ -111,56 +113,62 @@ class NeuronNetwork(Network):
     def _last_axes(self, function: UserFunction | None) -> tuple[int, ...]:
         return (self.layout.rows,) if function is self._gradient else ()
 
-    def _runner(self, job: Job, w: FloatArray, x: FloatArray) -> Runner | None:
-        """Each call traces afresh, so it sees any change in what the functions read."""
+    def _runner(self, job: Job, examples: Examples) -> Runner | None:
+        """Each call traces afresh, so it sees any change in what the functions read.
+
+        A run checks each tape once, near its start, so that resuming it makes the same choice.
+        """
         if job in self._untraced:
             return None
-        value, gradient = (own and own.function for own in job)
-        tape = trace(value, gradient, self._last_axes(job[1]), x.shape[1], self.outputs, self.layout)
-        if tape is None:
+        value, gradient = (None if own is None else own.function for own in job)
+        inputs, entries = examples[0].shape[1], self._last_axes(job[1])
+        if (tape := trace(value, gradient, entries, inputs, self.outputs, self.layout)) is None:
             self._untraced.add(job)
             return None
-        runner, matches = self._runners.get(job, (None, False))
-        if is_new := runner is None or runner.tape is not tape:
-            runner = Runner(tape, self.layout, self.outputs, self._scale)
-        if is_new or not self._start:
-            matches = self._matches(job, tape, *self._start or (x, self.layout.matrix(w, "w")))
-            self._runners[job] = runner, matches
-        return runner if matches else None
+        checked, runner = self._runners.get(job, (None, None))
+        if tape is not checked or examples is not self._start:
+            matches = self._matches(job, tape, examples)
+            runner = Runner(tape, self.layout, self.outputs, self._scale) if matches else None
+            self._runners[job] = tape, runner
+        return runner
 
-    def _matches(self, job: Job, tape: Tape, x: FloatArray, neurons: FloatArray) -> bool:
-        """Whether the tape gives what the real functions do, on a few of these."""
+    def _matches(self, job: Job, tape: Tape, examples: Examples) -> bool:
+        """Whether the tape gives what the real functions do, on a few of the examples."""
         dtype = self.layout.dtype
         x, neurons = (
             np.array(rows[:: -(-len(rows) // count)], dtype, order="C")
-            for rows, count in zip((x, neurons), _PROBES, strict=True)
+            for rows, count in zip(examples, _PROBES, strict=True)
         )
         layout = replace(self.layout, neurons=len(neurons))
         cotangents = np.cos(np.arange(len(x) * self.outputs, dtype=dtype)).reshape(len(x), -1)
         runner = Runner(tape, layout, self.outputs, 1.0)
         _, outputs, parts = runner.run(layout.pack({"w": neurons}), x, GIVEN, cotangents)
-        for function, weights in zip(job, (None, cotangents), strict=True):
+        pulled = layout.matrix(parts.sum(axis=0), "w")[:, : tape.entries]
+
+        def agrees(function: UserFunction | None, found: Array, weights: Array | None) -> bool:
             if function is None:
-                continue
+                return True
             terms = self._call(function, x, neurons, *self._last_axes(function))
-            if weights is None:
-                found = outputs * len(neurons)
-            else:
-                found = layout.matrix(parts.sum(axis=0), "w")[:, : tape.entries] * len(x)
-            if not math.isfinite(size := np.abs(terms).max()):
-                return False
-            if not np.abs(found - _contract(terms, weights)).max() <= _AGREEMENT[dtype.itemsize] * size:
-                return False
-        return True
+            allowed = _AGREEMENT[dtype.itemsize] * np.abs(terms).max()
+            return (
+                math.isfinite(allowed) and abs(found - _contract(terms, weights)).max() <= allowed
+            )
+
+        return agrees(job[0], outputs * len(neurons), None) and agrees(
+            job[1], pulled * len(x), cotangents
+        )
 
     def _by_tape(
         self, job: Job, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray
     ) -> tuple[float, FloatArray, FloatArray] | None:
         """What `Runner.run` gives, if a tape is worth making and its results are finite."""
         floats = len(x) * self.layout.neurons * self.outputs * math.prod(self._last_axes(job[1]))
-        if floats < _WORTH_A_TAPE or not (runner := self._runner(job, w, x)):
+        if floats < _WORTH_A_TAPE:
             return None
-        found = runner.run(w, x, loss, np.ascontiguousarray(labels, w.dtype))
+        if not (runner := self._runner(job, self._start or (x, self.layout.matrix(w, "w")))):
+            return None
+        x, labels = (np.ascontiguousarray(table, w.dtype) for table in (x, labels))
+        found = runner.run(w, x, loss, labels)
         return found if math.isfinite(found[0]) else None
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
@@ -197,17 +205,17 @@ class NeuronNetwork(Network):
         return super().gradient(w, x, labels, loss)
 
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
-        if loss.code == GIVEN or not (self._start and (runner := self._runner(self._both, x, x))):
+        if loss.code != GIVEN and self._start:
+            self._recorded = self._runner(self._both, self._start)
+        if not self._recorded:
             return None
-        self._recorded = runner, x
         fallback = partial(super().gradient, x=x, labels=labels, loss=loss)
-        return runner.recipe(x, loss.code, labels, fallback)
+        return self._recorded.recipe(x, loss.code, labels, fallback)
 
     def is_stale(self) -> bool:
-        if not self._recorded:
+        if not (self._recorded and self._start):
             return False
-        runner, x = self._recorded
-        return self._runner(self._both, x, x) is not runner
+        return self._runner(self._both, self._start) is not self._recorded
 
     def tangent_kernel(
         self, w: FloatArray, x: FloatArray, other: FloatArray, rates: dict[str, float], sphere: bool

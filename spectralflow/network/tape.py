@@ -12,9 +12,9 @@ import numpy as np
 from spectralflow_kernels.interpreter import LANES, Tape, run_tape
 
 from ..arrays import FloatArray, aligned_zeros
-from ..checks import all_finite, drop_column_axis
+from ..checks import all_finite, drop_column_axis, require_memory
 from ..programs import SHORTEST_CALL, Script, joined
-from ..threads import schedule, together
+from ..threads import available, schedule, together
 from .graph import FOREIGN, SAMPLE, WEIGHT, Graph
 from .layout import Layout
 from .recipe import Recipe
@@ -60,11 +60,11 @@ def trace(
     x[0], w[0] = graph.apply(SAMPLE, np.arange(inputs)), graph.apply(WEIGHT, np.arange(layout.rows))
     graph.work, traced = 0.0, []
     for function, last in (value, ()), (gradient, entries):
+        if function is None:
+            traced.append(np.zeros((0, 0), np.intp))
+            continue
         arguments = [Symbols(graph, own.copy(), layout.dtype) for own in (drop_column_axis(x), w)]
         shape = *_TRACED, *[outputs] * (outputs > 1), *last
-        if function is None:
-            traced.append(np.zeros(0, np.intp))
-            continue
         try:
             with np.errstate(all="ignore"):
                 result = arguments[0].lift(function(*arguments))
@@ -88,25 +88,26 @@ def _floats(tape: Tape, neurons: int) -> int:
 
 
 class Runner:
-    """A tape with its work arrays, for f = factor·Σ values. Arguments are in the layout's dtype."""
+    """A tape with its work arrays, for f = scale·mean(value). Arrays are C-contiguous."""
 
     def __init__(self, tape: Tape, layout: Layout, outputs: int, scale: float) -> None:
-        self.tape, self._layout, self._outputs, self._scale = tape, layout, outputs, scale
+        self._tape, self._layout, self._outputs, self._scale = tape, layout, outputs, scale
+        floats = _floats(tape, layout.neurons)
+        require_memory(
+            f"the sums of {layout.neurons:,} neurons", available() * floats, "Use fewer."
+        )
         self._scratches: dict[int, tuple[FloatArray, FloatArray]] = defaultdict(
-            lambda: (
-                aligned_zeros(_floats(tape, layout.neurons)),
-                np.zeros(LANES * outputs, layout.dtype),
-            )
+            lambda: (aligned_zeros(floats), np.zeros(LANES * outputs, layout.dtype))
         )
 
     def _plan(
         self, x: FloatArray, loss: int, labels: FloatArray
     ) -> tuple[Callable[[FloatArray], Script], FloatArray, FloatArray]:
         """The calls for any w, and the outputs and the rows of the gradient that they fill."""
-        tape, layout, n, m = self.tape, self._layout, len(x), self._layout.neurons
+        tape, layout, n, m = self._tape, self._layout, len(x), self._layout.neurons
         rounds = schedule(n, _SECONDS_PER_INSTRUCTION * n * m * (10 + tape.cost), 4, SHORTEST_CALL)
         outputs = np.empty((n, self._outputs), layout.dtype)
-        parts = aligned_zeros(len(rounds[0]), layout.size if tape.entries else 1, dtype=layout.dtype)
+        parts = aligned_zeros(len(rounds[0]), layout.size, dtype=layout.dtype)
 
         def script(w: FloatArray) -> Script:
             return [

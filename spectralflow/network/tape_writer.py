@@ -18,7 +18,6 @@ from .graph import (
     OF_NEURON,
     OF_SAMPLE,
     SAMPLE,
-    STAGED,
     TOTAL,
     WEIGHT,
     Graph,
@@ -30,7 +29,8 @@ Rows = list[list[int]]  # of nodes, one for each output
 _DEEPEST_FACTOR = 8
 _NARROW_COST = 0.1  # of an instruction on one vector, or of an operand of a contraction
 _SINKS = op.GATHER, op.GATHER_GAPS, op.SUM_OVER_NEURONS, op.COPY  # which give no node
-_CHEAP = ADD, MULTIPLY, op.SPREAD, op.WHERE_LESS, op.MAXIMUM, op.ABSOLUTE
+_STAGED_FOR = {WEIGHT: op.NEURONS, SAMPLE: op.SAMPLES, COTANGENT: op.COTANGENTS}
+_CHEAP = ADD, MULTIPLY, op.SPREAD, op.WHERE_LESS, op.MAXIMUM, op.ABSOLUTE  # to compute again
 
 
 def write_tape(
@@ -38,23 +38,22 @@ def write_tape(
 ) -> Tape:
     """Either list may be empty. With `keep`, the gradients reuse the values' costly nodes."""
     gathers, results = _sums_over_samples(graph, gradients)
-    done: set[int] = set()
-    constants = [(op.COPY, 0, graph.constant(value)) for value in (1, -0.0)]
-    sections = [_order(graph, constants, done)[::2], [], [], [], [], []]
+    constants = graph.constant(1), graph.constant(-0.0)  # which `_fuse` brings in
+    done = set(constants)
+    sections: list[list[Step]] = [[] for _ in range(op.RESULTS + 1)]
+    sections[op.NEURONS] += [(op.CONSTANT, node) for node in constants]
     for sinks, of_samples, of_pairs in (
         (_sums_over_neurons(graph, values, weights), op.SAMPLES, op.FORWARD),
         (gathers, op.COTANGENTS, op.BACKWARD),
     ):
         for step in _fuse(graph, _order(graph, sinks, done)):
             kind = OF_BOTH if step[0] in _SINKS else graph.kinds[step[1]]
-            is_input = graph.nodes[step[1]][0] == SAMPLE and kind == OF_SAMPLE
-            homes = {OF_SAMPLE: op.SAMPLES if is_input else of_samples, OF_BOTH: of_pairs}
-            sections[homes.get(kind, op.NEURONS)].append(step)
+            home = {OF_SAMPLE: of_samples, OF_BOTH: of_pairs}.get(kind, op.NEURONS)
+            sections[_STAGED_FOR.get(step[0], home)].append(step)
         wide = {node for node in done if graph.kinds[node] == OF_BOTH}
         done -= {node for node in wide if not keep or graph.nodes[node][0] in _CHEAP}
     for step in _fuse(graph, _order(graph, results, done)):
-        is_weight = step[0] == WEIGHT  # which is staged only in the first section
-        sections[op.NEURONS if is_weight else op.RESULTS].append(step)
+        sections[_STAGED_FOR.get(step[0], op.RESULTS)].append(step)
     staged = max(inputs, weights + 1, RUN * outputs, len(results))
     return _allocate(graph, sections, staged, weights, len(results))
 
@@ -220,13 +219,15 @@ def _allocate(
                 ends[flags & FRAMED] += LANES * (LANES if flags & WIDE else 1)
             target = places[node] = free[flags].pop()
             lasting |= {target} if outlives else set()
-        cost += 1 if target & WIDE or operation in _SINKS[:-1] else _NARROW_COST
+        cost += (
+            1 if target & WIDE or (operation in _SINKS and operation != op.COPY) else _NARROW_COST
+        )
         if operation in (op.DOT, op.DISTANCE, op.GATHER, op.GATHER_GAPS):
             factor = operands.pop(0) if operation in _SINKS else 0
             cost += _NARROW_COST * len(operands)
             terms += operands
             operands = [len(terms) - len(operands), len(terms), factor]
-        elif operation in STAGED:
+        elif operation in _STAGED_FOR:
             operation, operands = op.COPY, [LANES * graph.nodes[node][1]]
         elif operation == op.CONSTANT:
             constants.append(graph.nodes[node][1])
