@@ -143,20 +143,26 @@ class NeuronNetwork(Network):
         cotangents = np.cos(np.arange(len(x) * self.outputs, dtype=dtype)).reshape(len(x), -1)
         runner = Runner(tape, layout, self.outputs, 1.0)
         _, outputs, parts = runner.run(layout.pack({"w": neurons}), x, GIVEN, cotangents)
-        pulled = layout.matrix(parts.sum(axis=0), "w")[:, : tape.entries]
 
-        def agrees(function: UserFunction | None, found: Array, weights: Array | None) -> bool:
-            if function is None:
-                return True
+        def agrees(function: UserFunction, found: Array, weights: Array | None) -> bool:
             terms = self._call(function, x, neurons, *self._last_axes(function))
             allowed = _AGREEMENT[dtype.itemsize] * np.abs(terms).max()
             return (
                 math.isfinite(allowed) and abs(found - _contract(terms, weights)).max() <= allowed
             )
 
-        return agrees(job[0], outputs * len(neurons), None) and agrees(
-            job[1], pulled * len(x), cotangents
-        )
+        if job[1]:
+            pulled = layout.matrix(parts.sum(axis=0), "w")[:, : tape.entries]
+            if not agrees(job[1], pulled * len(x), cotangents):
+                return False
+        return not job[0] or agrees(job[0], outputs * len(neurons), None)
+
+    def _some_neurons(self, w: FloatArray) -> FloatArray:
+        """Evenly spread, without copying the others."""
+        layout = self.layout
+        chosen = np.arange(0, layout.neurons, -(-layout.neurons // _PROBES[1]))
+        panels = w[: layout.used].reshape(layout.panels, layout.rows, layout.lanes)
+        return panels[chosen // layout.lanes, :, chosen % layout.lanes]
 
     def _by_tape(
         self, job: Job, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray
@@ -165,7 +171,7 @@ class NeuronNetwork(Network):
         floats = len(x) * self.layout.neurons * self.outputs * math.prod(self._last_axes(job[1]))
         if floats < _WORTH_A_TAPE:
             return None
-        if not (runner := self._runner(job, self._start or (x, self.layout.matrix(w, "w")))):
+        if not (runner := self._runner(job, self._start or (x, self._some_neurons(w)))):
             return None
         x, labels = (np.ascontiguousarray(table, w.dtype) for table in (x, labels))
         found = runner.run(w, x, loss, labels)

@@ -107,7 +107,8 @@ class Runner:
         tape, layout, n, m = self._tape, self._layout, len(x), self._layout.neurons
         rounds = schedule(n, _SECONDS_PER_INSTRUCTION * n * m * (10 + tape.cost), 4, SHORTEST_CALL)
         outputs = np.empty((n, self._outputs), layout.dtype)
-        parts = aligned_zeros(len(rounds[0]), layout.size, dtype=layout.dtype)
+        size = layout.size if tape.entries else 1
+        parts = aligned_zeros(len(rounds[0]), size, dtype=layout.dtype)
 
         def script(w: FloatArray) -> Script:
             return [
