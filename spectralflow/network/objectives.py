@@ -132,7 +132,8 @@ class SampleObjective(Objective):
             return Recorded(recipe) if recipe else lambda w, step: network.gradient(w, *whole)
         else:
             batches = Epochs(*self._table(dtype), batch, draws)
-        if recipe := network.recipe(batches.x, batches.labels, self.loss):
+        may_go_stale = self.is_stream and network.traces  # the sampler runs between any two steps
+        if not may_go_stale and (recipe := network.recipe(batches.x, batches.labels, self.loss)):
             return Recorded(recipe, batches)
 
         def on_batch(w: FloatArray, step: int) -> tuple[float, FloatArray]:
