@@ -72,6 +72,7 @@ def _teacher(m: int, steps: int) -> Row:
 
 def variants() -> Iterator[Row]:
     yield _softmax()
+    yield _teacher(10, 10_000)
     yield _teacher(100, 1000)
     yield _teacher(2000, 20)
 

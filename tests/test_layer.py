@@ -203,6 +203,41 @@ def test_a_large_layer_interpolates_a_users_activation(monkeypatch, stretch, out
     assert_allclose(state.function(x), f, rtol=0, atol=1e-13)
 
 
+@pytest.mark.parametrize("stretch", [1, 40])
+@pytest.mark.parametrize("options", [{"dt": 0.01}, {"dt": 0.01, "stepper": "adam", "batch": 8}, {}])
+def test_a_small_run_on_a_users_activation_is_that_on_the_named_one(stretch, options):
+    (parameters, x, y), calls = problem(3, 10, 30), []
+    x[-7] *= stretch
+    own = sf.Activation(lambda z: calls.append(1) or np.tanh(z), lambda z: 1 - np.tanh(z) ** 2)
+    found, expected = (
+        sf.solve(
+            sf.NetworkFlow(model, sf.Data(x, y), initial=parameters), sf.Particles(), 2, **options
+        )
+        for model in (sf.TwoLayer(own), sf.TwoLayer("tanh"))
+    )
+    assert_same(found[-1].parameters, expected[-1].parameters, atol=1e-9)
+    assert (len(calls) < 20) == (stretch == 1)
+
+
+def test_a_run_follows_a_callback_that_changes_the_users_activation():
+    (parameters, x, y), sharpness = problem(3, 10, 30), [1.0]
+
+    def solve(initial, t_end, **options):
+        own = sf.Activation(
+            lambda z: np.sin(sharpness[0] * z), lambda z: sharpness[0] * np.cos(sharpness[0] * z)
+        )
+        flow = sf.NetworkFlow(sf.TwoLayer(own), sf.Data(x, y), initial=initial)
+        return sf.solve(flow, sf.Particles(), t_end, dt=1 / 64, stepper="euler", **options)
+
+    def sharpen(state):
+        sharpness[0] = 0.9 if state.t >= 0.5 else 1.0
+
+    # The slope for the step after a callback was found before it.
+    run = solve(parameters, 1, save_at=[0.5, 0.5 + 1 / 64, 1], callback=sharpen)
+    rest = solve(run[1].parameters, 0.5 - 1 / 64)
+    assert_same(run[-1].parameters, rest[-1].parameters, atol=1e-12)
+
+
 def test_an_interpolated_activation_follows_a_change_in_the_users_function():
     (parameters, x, _), factor = problem(3, 300, 500), [1.0]
     model = sf.TwoLayer(sf.Activation(lambda z: factor[0] * np.sin(z), np.cos))

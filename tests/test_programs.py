@@ -25,8 +25,10 @@ def thread_count(count):
     with pytest.MonkeyPatch.context() as patch:
         for module in "layer", "stack":
             patch.setattr(f"spectralflow.network.{module}.THREADS", count)
-        yield
-    threads._available.reset(token)
+        try:
+            yield
+        finally:
+            threads._available.reset(token)
 
 
 # name: the model and (d, m, n, outputs)
@@ -77,6 +79,20 @@ def test_leaps_are_the_steps_one_by_one(monkeypatch, name, steps, count):
 )
 def test_leaps_with_noise_and_on_the_sphere(monkeypatch, name, sphere, diffusion, steps):
     check_leaps(monkeypatch, flow_of(name, sphere=sphere, diffusion=diffusion), steps, 2)
+
+
+@pytest.mark.parametrize("steps", ["euler", "rk4", "adam"])
+@pytest.mark.parametrize("m", [5, 301])
+def test_leaps_against_a_teacher(monkeypatch, steps, m):
+    teacher = sf.Teacher("relu", a=np.ones(3), b=np.eye(3))
+    flow = sf.NetworkFlow(sf.TwoLayer("relu", bias=False), teacher, weight_decay=0.1)
+    check_leaps(monkeypatch, (flow, sf.Particles(m)), steps, 2)
+
+
+@pytest.mark.parametrize("steps", ["rk4", "adam", "batches"])
+def test_leaps_with_a_users_activation(monkeypatch, steps):
+    model, data = sf.TwoLayer(sf.Activation(np.sin, np.cos)), sf.Data(*problem(3, 40, 700)[1:])
+    check_leaps(monkeypatch, (sf.NetworkFlow(model, data), sf.Particles(40)), steps, 2)
 
 
 def check_leaps(monkeypatch, flow_and_method, steps, count):

@@ -52,11 +52,11 @@ def shrink(student: Student, w: FloatArray, layer: Array, points: Array, weights
 @kernel
 def unshrink(
     student: Student, w: FloatArray, points: Array, weights: Array, overlaps: Array, parts: Array,
-    gradient: FloatArray,
+    gradient: FloatArray, own_energy: float,
 ) -> float:  # fmt: skip
     """Write the student's gradient from the rows of the layer's, which this adds up in place.
 
-    Returns the risk less the teacher's own energy, from the layer's outputs at the points.
+    Returns the risk, from the teacher's own energy and the layer's outputs at the points.
     """
     dim, outputs, lanes, step = points.shape[1], weights.shape[1], line_lanes(w), line_lanes(parts)
     summed, risk = parts[0], 0.0
@@ -81,4 +81,5 @@ def unshrink(
     for k in range(len(weights)):
         for c in range(outputs):
             risk += overlaps[k, c] * weights[k, c] * (0.5 if k < student.neurons else 1.0)
-    return risk / len(weights)
+    risk = risk / len(weights) + own_energy
+    return 0.0 if risk < 0 else risk

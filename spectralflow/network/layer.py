@@ -12,7 +12,7 @@ from spectralflow_kernels.activations import Identity, Relu
 from spectralflow_kernels.layer import GRADIENT, OUTER_GRADIENT, OUTPUTS, TILE_UNIT, Plan, Scratch
 from spectralflow_kernels.losses import GIVEN
 
-from ..activations import Activation
+from ..activations import Activation, CompiledActivation
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..losses import Loss
 from ..programs import JOIN, SHORTEST_CALL, Script, joined
@@ -30,7 +30,8 @@ class Layer(Network):
     """f(x) = scale·meanₖ aₖ·σ(bₖ·x + biasₖ), for a layout that starts with b, (bias,) a.
 
     With `smoothing`, each particle is a Gaussian of that standard deviation. With `frozen`, only
-    a gets a gradient. With `bare`, the gradient of b lacks the factor a.
+    a gets a gradient. With `bare`, the gradient of b lacks the factor a. With `whole`, each
+    call of the kernel takes all the neurons, however many.
     """
 
     def __init__(
@@ -42,6 +43,7 @@ class Layer(Network):
         smoothing: float = 0.0,
         frozen: bool = False,
         bare: bool = False,
+        whole: bool = False,
     ) -> None:
         self.activation, self.layout = activation, layout
         self.packing = Packing.of(layout)
@@ -51,7 +53,7 @@ class Layer(Network):
         in_python = isinstance(kernel, Identity)
         by_tables = isinstance(kernel, Relu) and self.outputs == 1
         compiled = partial(relu_layer.relu_sweep if by_tables else kernels.sweep, kernel)
-        self._is_compiled = not in_python
+        self.traces = in_python
         may_interpolate = layout.dtype == np.float64 and not smoothing
         pausing = InterpolatedSweep if may_interpolate else PythonSweep
         self._sweep = pausing(activation) if in_python else compiled
@@ -60,6 +62,7 @@ class Layer(Network):
             activation.seconds(smoothing > 0),
             in_python=in_python,
             by_tables=by_tables,
+            whole=whole,
         )
         plan = tiling.plan(OUTER_GRADIENT if frozen else GRADIENT, scale / layout.neurons)
         self._plan = plan._replace(bare=bare, variance=smoothing**2)
@@ -132,14 +135,9 @@ class Layer(Network):
             return self._over_samples(plan, w, x, GIVEN, cotangents)[1:]
         return self._over_neurons(plan, w, x, cotangents)
 
-    def outputs_and_pullback(
-        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
-        return self._given(plan, w, x, cotangents)
-
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
-        return self.outputs_and_pullback(w, x, cotangents)[1]
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
+        return self._given(plan, w, x, cotangents)[1]
 
     def gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
@@ -151,8 +149,10 @@ class Layer(Network):
         return summed / len(x), gradients
 
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
-        if loss.code == GIVEN or not (self._is_compiled and self._tiling.takes_all_neurons):
+        if loss.code == GIVEN or not self._tiling.takes_all_neurons:
             return None
+        if self.traces:
+            return self._recipe_from_table(x, labels, loss)
         plan = self._plan._replace(cotangent_factor=self.scale / len(x))
         if shares := self._tiling.shares(len(x)):
             return self._recipe_by_neurons(plan, x, loss.code, labels, shares)
@@ -162,6 +162,28 @@ class Layer(Network):
             return joined(self._sample_calls(plan, w, x, loss.code, labels, outputs, rounds))
 
         return Recipe(script, self._gradients[: len(rounds[0])], len(x))
+
+    def _recipe_from_table(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
+        """For an activation in Python, which is called only if some z leaves its table."""
+        if not (isinstance(self._sweep, InterpolatedSweep) and (table := self._sweep.table)):
+            return None
+        tabled, frozen = CompiledActivation("table", table), self._plan.level < GRADIENT
+        twin = Layer(tabled, self.layout, scale=self.scale, frozen=frozen, bare=self.bare)
+        if recipe := twin.recipe(x, labels, loss):
+            recipe.fallback = partial(self.gradient, x=x, labels=labels, loss=loss)
+        return recipe
+
+    def is_stale(self) -> bool:
+        return isinstance(self._sweep, InterpolatedSweep) and self._sweep.is_stale()
+
+    def pullback_script(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray, outputs: FloatArray
+    ) -> tuple[Script, FloatArray]:
+        """For a `whole` layer: calls that fill `outputs` and `pullback`'s rows, and those rows."""
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
+        rounds = self._rounds(len(x), SHORTEST_CALL)
+        calls = self._sample_calls(plan, w, x, GIVEN, cotangents, outputs, rounds)
+        return joined(calls), self._gradients[: len(rounds[0])]
 
     def _recipe_by_neurons(
         self, plan: Plan, x: FloatArray, loss: int, labels: FloatArray, shares: list[slice]

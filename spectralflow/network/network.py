@@ -37,11 +37,6 @@ class Network(ABC):
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         """The gradient of the mean over samples of cotangent·f(x)."""
 
-    def outputs_and_pullback(
-        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        return self.forward(w, x), self.pullback(w, x, cotangents)
-
     def held_gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
     ) -> tuple[float, FloatArray, HeldPullback]:

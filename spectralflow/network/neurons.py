@@ -215,8 +215,9 @@ class NeuronNetwork(Network):
             self._recorded = self._runner(self._both, self._start)
         if not self._recorded:
             return None
-        fallback = partial(super().gradient, x=x, labels=labels, loss=loss)
-        return self._recorded.recipe(x, loss.code, labels, fallback)
+        recipe = self._recorded.recipe(x, loss.code, labels)
+        recipe.fallback = partial(super().gradient, x=x, labels=labels, loss=loss)
+        return recipe
 
     def is_stale(self) -> bool:
         if not (self._recorded and self._start):

@@ -74,8 +74,11 @@ class InterpolatedSweep(PythonSweep):
     """Large sweeps read the activation from a table, and go back to Python if they leave it."""
 
     @cached_property
-    def _table(self) -> Any:
+    def table(self) -> Any:
         return self._activation.interpolated()
+
+    def is_stale(self) -> bool:
+        return "table" in vars(self) and self.table is not self._activation.interpolated()
 
     def __call__(
         self, plan: Plan, scratch: Scratch, w: FloatArray, x: FloatArray, loss: int,
@@ -83,9 +86,9 @@ class InterpolatedSweep(PythonSweep):
         add: bool,
     ) -> float:  # fmt: skip
         arguments = plan, scratch, w, x, loss, labels, outputs, gradient, input_gradient, add
-        if len(x) * w.size >= _WORTH_A_TABLE * plan.rows and self._table is not None:
+        if len(x) * w.size >= _WORTH_A_TABLE * plan.rows and self.table is not None:
             before = gradient.copy() if add else None
-            summed = kernels.sweep(self._table, *arguments)
+            summed = kernels.sweep(self.table, *arguments)
             if np.isfinite(outputs).all():
                 return summed
             if add:

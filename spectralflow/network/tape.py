@@ -1,6 +1,5 @@
 """From a neuron's functions to a tape for the interpreter, and running that over threads."""
 
-import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,7 +11,7 @@ import numpy as np
 from spectralflow_kernels.interpreter import LANES, Tape, run_tape
 
 from ..arrays import FloatArray, aligned_zeros
-from ..checks import all_finite, drop_column_axis, require_memory
+from ..checks import drop_column_axis, require_memory
 from ..programs import SHORTEST_CALL, Script, joined
 from ..threads import available, schedule, together
 from .graph import FOREIGN, SAMPLE, WEIGHT, Graph
@@ -20,8 +19,6 @@ from .layout import Layout
 from .recipe import Recipe
 from .symbols import Symbols
 from .tape_writer import write_tape
-
-Gradient = Callable[[FloatArray], tuple[float, FloatArray]]
 
 _TRACED = 2, 3  # samples and neurons, of which the first are followed
 _MOST_REMEMBERED = 2**19
@@ -131,18 +128,6 @@ class Runner:
         script, outputs, parts = self._plan(x, loss, labels)
         return sum(sum(together(*calls)) for calls in script(w)) / len(x), outputs, parts
 
-    def recipe(self, x: FloatArray, loss: int, labels: FloatArray, fallback: Gradient) -> Recipe:
+    def recipe(self, x: FloatArray, loss: int, labels: FloatArray) -> Recipe:
         script, _, parts = self._plan(x, loss, labels)
-        return _Retried(fallback, lambda w: joined(script(w)), parts, len(x))
-
-
-class _Retried(Recipe):
-    """A leap that meets NaN is taken again step by step, and so comes to the fallback too."""
-
-    def __init__(self, fallback: Gradient, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._fallback = fallback
-
-    def __call__(self, w: FloatArray) -> tuple[float, FloatArray]:
-        risk, parts = super().__call__(w)
-        return self._fallback(w) if math.isnan(risk) and all_finite(w) else (risk, parts)
+        return Recipe(lambda w: joined(script(w)), parts, len(x))

@@ -4,7 +4,7 @@ For ReLU and erf, E σ(u·x)σ(v·x) = s(u)·s(v)·κ(ũ·ṽ), where ũ is u sh
 risk is itself a mean-field layer, with the activation κ and all the neurons as its samples.
 """
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,16 @@ from ..activations import CompiledActivation
 from ..arrays import Array, FloatArray, aligned_zeros
 from ..checks import real_array
 from ..losses import LOSSES
+from ..programs import Script, alone
 from ..randomness import Draws
 from ..storable import Storable
 from .layer import Layer
 from .layout import Layout
 from .models import TwoLayer, layer_shapes
 from .network import Network
-from .objectives import Gradient, Objective
+from .objectives import Gradient, Objective, Recorded
 from .parameters import checked_parameters
+from .recipe import Recipe
 
 _OVERLAPS = {
     "relu": CompiledActivation("arc-cosine", ReluOverlap()),
@@ -112,7 +114,7 @@ class Teacher(Objective, Storable):
         return self._layout(student.neurons).pack({}), points, len(weights) * weights
 
     def _overlap_layer(self, neurons: int, bare: bool = False) -> Layer:
-        return Layer(_OVERLAPS[self._name], self._layout(neurons), bare=bare)
+        return Layer(_OVERLAPS[self._name], self._layout(neurons), bare=bare, whole=True)
 
     @cached_property
     def _own_energy(self) -> float:
@@ -125,13 +127,15 @@ class Teacher(Objective, Storable):
         packed, points, weights = self._residual(student)
         gradient = aligned_zeros(1, network.packing.size, dtype=network.packing.dtype)
 
-        def evaluate(w: FloatArray, step: int) -> tuple[float, FloatArray]:
-            shrink(student, w, packed, points, weights)
-            overlaps, parts = layer.outputs_and_pullback(packed, points, weights)
-            risk = unshrink(student, w, points, weights, overlaps, parts, gradient[0])
-            return max(risk + self._own_energy, 0.0), gradient
+        overlaps, ends = np.empty_like(weights), (gradient[0], self._own_energy)
+        pulling, parts = layer.pullback_script(packed, points, weights, overlaps)
 
-        return evaluate
+        def script(w: FloatArray) -> Script:
+            first = partial(shrink, student, w, packed, points, weights)
+            last = partial(unshrink, student, w, points, weights, overlaps, parts, *ends)
+            return [*alone([first]), *pulling, *alone([last])]
+
+        return Recorded(Recipe(script, gradient, 1))
 
     def risk(self, network: Network, w: FloatArray) -> float:
         return self._evaluation(network)(w, 0)[0]
