@@ -1,10 +1,11 @@
-"""Euler steps of a tanh network on the sphere, with noise, in batches, and of section 5.3.
+"""Euler steps of a tanh network under the options that change what a step does.
 
 JAX differentiates automatically under `jit`, in float64. With random numbers the two sides cannot
 agree closely, so only their risks are compared.
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +33,7 @@ def _on_sphere(key, p, x, y):
 
 
 def _with_noise(key, p, x, y):
-    (m, d), p = p["b"].shape, _descend(p, jax.grad(_risk)(p, x, y))
+    (m, d), p = p["b"].shape, _plain(key, p, x, y)
     kicks = (2 * DIFFUSION * DT) ** 0.5 * jax.random.normal(key, (m, d + 2), np.float32)
     return {"a": p["a"] + kicks[:, 0], "bias": p["bias"] + kicks[:, 1], "b": p["b"] + kicks[:, 2:]}
 
@@ -40,7 +41,21 @@ def _with_noise(key, p, x, y):
 def _in_batches(key, p, x, y):
     """Drawn with replacement, which is quicker for JAX than shuffling."""
     chosen = jax.random.randint(key, (BATCH,), 0, len(x))
-    return _descend(p, jax.grad(_risk)(p, x[chosen], y[chosen]))
+    return _plain(key, p, x[chosen], y[chosen])
+
+
+def _sample(rng, n, d):
+    x = rng.standard_normal((n, d)) / d**0.5
+    return x, np.sin(x.sum(axis=1))
+
+
+def _on_stream(key, p, x, y):
+    x = jax.random.normal(key, (BATCH, x.shape[1]), np.float32).astype(float) / x.shape[1] ** 0.5
+    return _plain(key, p, x, jnp.sin(x.sum(axis=1)))
+
+
+def _plain(key, p, x, y):
+    return _descend(p, jax.grad(_risk)(p, x, y))
 
 
 def _transform(key, p, x, y):
@@ -57,6 +72,8 @@ OPTIONS = {
     "on the sphere": (_on_sphere, {"sphere": True}, {}, 1e-10),
     "with noise": (_with_noise, {"diffusion": DIFFUSION}, {}, 3e-3),
     f"in batches of {BATCH}": (_in_batches, {}, {"batch": BATCH}, 3e-3),
+    f"on a `Stream`, in batches of {BATCH}": (_on_stream, {}, {"batch": BATCH}, 1e-2),
+    "your own `Loss`": (_plain, {}, {}, 1e-10),
     "`IntegralTransform`": (_transform, {}, {}, 1e-10),
 }
 
@@ -67,7 +84,10 @@ def _row(name: str, d: int, m: int, n: int, steps: int) -> Row:
     start["b"] /= np.linalg.norm(start["b"], axis=1, keepdims=True)
     model = sf.IntegralTransform("tanh") if step is _transform else sf.TwoLayer("tanh")
     start |= {"u": np.zeros((m, d + 1))} if step is _transform else {}
-    flow = sf.NetworkFlow(model, sf.Data(x, y), initial=start, **of_flow)
+    loss = sf.Loss(lambda f, y: (f - y) ** 2 / 2, np.subtract) if step is _plain else "squared"
+    data = sf.Data(x, y, loss=loss)
+    objective = sf.Stream(partial(_sample, d=d)) if step is _on_stream else data
+    flow = sf.NetworkFlow(model, objective, initial=start, test=data, **of_flow)
     options = {"dt": DT, "stepper": "euler", "save_at": [steps * DT], "progress": False, **of_solve}
 
     @jax.jit
@@ -78,7 +98,7 @@ def _row(name: str, d: int, m: int, n: int, steps: int) -> Row:
         return _risk(jax.lax.fori_loop(0, steps, advance, p), x, y)
 
     jobs = {
-        "ours": lambda: sf.solve(flow, sf.Particles(), steps * DT, **options)[0].risk,
+        "ours": lambda: sf.solve(flow, sf.Particles(), steps * DT, **options)[0].test_risk,
         "JAX": lambda: float(theirs(start, x, y)),
     }
     work = f"tanh, ({d}, {m}, {n}), {name}"

@@ -168,6 +168,8 @@ class UserFunction:
         return self.with_shape(shape, self.raw(*arguments))
 
     def with_shape(self, shape: tuple[int, ...], result: Any) -> Array:
+        if type(result) is np.ndarray and result.shape == shape and result.dtype == np.float64:
+            return result.copy()  # the usual case, in a fifth of the time
         values = _floats(f"the result of {self.name}", result)
         if values.shape not in ((), shape, (*shape, 1)):
             raise ValueError(f"{self.name} must return shape {shape} here, not {values.shape}")

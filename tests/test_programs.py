@@ -153,6 +153,22 @@ def test_the_cases_share_their_work_as_they_are_named(name):
     assert (name == "table") == isinstance(system.dynamics._stored, feature_table.FeatureTable)
 
 
+@pytest.mark.parametrize("name", ["relu", "gelu"])
+@pytest.mark.parametrize("size", [(1, 1, 1, 1), (3, 2001, 333, 1), (300, 50, 700, 3)], ids=str)
+@pytest.mark.parametrize("batch", [None, 37])
+def test_a_users_loss_gives_the_run_of_the_named_one(name, size, batch):
+    parameters, x, y = problem(*size)
+    own = sf.Loss(lambda f, y: ((f - y) ** 2).reshape(len(f), -1).sum(axis=1) / 2, np.subtract)
+    flows = (
+        sf.NetworkFlow(sf.TwoLayer(name), sf.Data(x, y, loss=loss), initial=parameters)
+        for loss in (own, "squared")
+    )
+    with thread_count(3):
+        found, expected = (end_of(f, sf.Particles(), stepper="euler", batch=batch) for f in flows)
+    assert_allclose(found[0], expected[0], rtol=0, atol=1e-13)
+    assert_allclose(found[1], expected[1], rtol=1e-13)
+
+
 def test_busy_helpers_change_nothing():
     run = partial(end_of, *flow_of("tanh by neurons"))
     with thread_count(2):

@@ -15,15 +15,22 @@ from spectralflow_kernels.losses import GIVEN
 from ..activations import Activation, CompiledActivation
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..losses import Loss
-from ..programs import JOIN, SHORTEST_CALL, Script, joined
+from ..programs import JOIN, SHORTEST_CALL, Program, Script, joined
 from ..threads import SHORTEST_TASK, THREADS, available, schedule, together
 from .layout import Layout
 from .network import Network
 from .packing import Packing
+from .paused import Passes, Paused
 from .python_sweep import InterpolatedSweep, PythonSweep
 from .recipe import Recipe
 from .tangent import layer_tangent_kernel
 from .tiling import Tiling
+
+
+def _both_ways(plan: Plan) -> tuple[Plan, Plan]:
+    """For one tile: its outputs, and then its pullback from the activations that those left."""
+    back = plan._replace(output_factor=0.0, has_activations=True, has_transposes=True)
+    return plan._replace(cotangent_factor=0.0), back
 
 
 class Layer(Network):
@@ -74,14 +81,14 @@ class Layer(Network):
 
     def _sample_calls(
         self, plan: Plan, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray,
-        outputs: FloatArray, rounds: list[list[slice]],
+        outputs: FloatArray, rounds: list[list[slice]], scratches: dict[int, Scratch] | None = None,
     ) -> Script:  # fmt: skip
         """Give each thread some samples and a gradient of its own."""
-        w = w[: self.layout.used]
+        w, scratches = w[: self.layout.used], scratches or self._scratches
         return [
             [
                 partial(
-                    self._sweep, plan, self._scratches[thread], w, x[part], loss, labels[part],
+                    self._sweep, plan, scratches[thread], w, x[part], loss, labels[part],
                     outputs[part], self._gradients[thread], self._nothing, index > 0,
                 )
                 for thread, part in enumerate(parts)
@@ -148,6 +155,30 @@ class Layer(Network):
         summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels)
         return summed / len(x), gradients
 
+    def gradient_on(
+        self, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> Callable[[FloatArray], tuple[float, FloatArray]]:
+        if loss.code != GIVEN or self.traces or not self._tiling.takes_all_neurons:
+            return super().gradient_on(x, labels, loss)
+        return Paused(partial(self._passes, x), self.layout.size, self.outputs, labels, loss)
+
+    def _passes(
+        self, x: FloatArray, w: FloatArray, outputs: FloatArray, cotangents: FloatArray
+    ) -> tuple[list[Passes], FloatArray]:
+        threads = len(self._rounds(len(x), SHORTEST_CALL)[0])
+        tiling, rounds = self._tiling.in_single_tiles(len(x), threads)
+        scratches = {thread: tiling.scratch() for thread in range(len(rounds[0]))}
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x), tile=tiling.samples)
+        scripts = (
+            self._sample_calls(own, w, x, GIVEN, cotangents, outputs, rounds, scratches)
+            for own in _both_ways(plan)
+        )
+        passes = [
+            Passes(slice(parts[0].start, parts[-1].stop), Program([ahead]), Program([behind]))
+            for parts, ahead, behind in zip(rounds, *scripts, strict=True)
+        ]
+        return passes, self._gradients[: len(scratches)]
+
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
         if loss.code == GIVEN or not self._tiling.takes_all_neurons:
             return None
@@ -207,8 +238,7 @@ class Layer(Network):
         def script(w: FloatArray) -> Script:
             calls: Script = []
             for tile in (slice(start, start + plan.tile) for start in range(0, len(x), plan.tile)):
-                forward = plan._replace(cotangent_factor=0.0, has_transposes=tile.start > 0)
-                back = plan._replace(output_factor=0.0, has_activations=True, has_transposes=True)
+                forward, back = _both_ways(plan._replace(has_transposes=tile.start > 0))
                 partial_sums = np.empty((len(shares), *labels[tile].shape), w.dtype)
                 calls += [sweeps(forward, w, tile, partial_sums), *JOIN]
                 calls += [[partial(kernels.add_up, partial_sums, own[tile]) for own in totals]]

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -93,8 +94,14 @@ class Network(ABC):
         summed, cotangents = loss.apply(self.forward(w, x), labels)
         return summed / len(x), self.pullback(w, x, np.ascontiguousarray(cotangents))
 
+    def gradient_on(
+        self, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> Callable[[FloatArray], tuple[float, FloatArray]]:
+        """`gradient` on whatever these arrays hold at the time, for many calls."""
+        return partial(self.gradient, x=x, labels=labels, loss=loss)
+
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
-        """`gradient` on whatever these arrays hold at the time, if kernels alone can give it."""
+        """The same, if kernels alone can give it."""
         return None
 
     def is_stale(self) -> bool:

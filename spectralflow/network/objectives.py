@@ -128,16 +128,19 @@ class SampleObjective(Objective):
             whole = *self._table(dtype), self.loss
             if stored := network.stored(*whole):
                 return stored
-            recipe = network.recipe(*whole)
-            return Recorded(recipe) if recipe else lambda w, step: network.gradient(w, *whole)
+            if recipe := network.recipe(*whole):
+                return Recorded(recipe)
+            on_all = network.gradient_on(*whole)
+            return lambda w, step: on_all(w)
         else:
             batches = Epochs(*self._table(dtype), batch, draws)
         may_go_stale = self.is_stream and network.traces  # the sampler runs between any two steps
         if not may_go_stale and (recipe := network.recipe(batches.x, batches.labels, self.loss)):
             return Recorded(recipe, batches)
+        on_loaded = network.gradient_on(batches.x, batches.labels, self.loss)
 
         def on_batch(w: FloatArray, step: int) -> tuple[float, FloatArray]:
-            batches.load(step)  # and a user's function may keep what it is given
-            return network.gradient(w, batches.x.copy(), batches.labels.copy(), self.loss)
+            batches.load(step)
+            return on_loaded(w)
 
         return on_batch

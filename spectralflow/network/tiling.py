@@ -18,6 +18,7 @@ from ..threads import schedule
 from .layout import Layout
 
 _CACHED_BYTES = 6 * 2**20  # of one thread's activations; beyond it, recomputing them is quicker
+_KEPT_BYTES = 2**20  # of them, to repay a call of a loss in Python
 _CHUNK_BYTES = 2**17  # of the weights that one call then works on
 _CHEAP_DEPTH = 40  # the most weights per neuron for which that holds
 _FEW_SAMPLES = 512  # up to which moving all the weights between cores is a notable cost
@@ -80,13 +81,23 @@ class Tiling:
             return []
         return [*parts[:-1], slice(parts[-1].start, layout.size)]
 
-    def of_share(self, share: slice, n: int) -> "Tiling":
-        """With tables there is one tile, since each call ends with a pass over the gradient."""
+    def of_share(self, share: slice, n: int, *, single: bool = False) -> "Tiling":
+        """With tables there is a `single` tile, as each call ends with a pass over the gradient."""
         layout = replace(self._layout, neurons=(share.stop - share.start) // self._layout.rows)
-        samples = round_up(n, GROUP * GROUPS) if self._by_tables else self.samples
+        samples = round_up(n, GROUP * GROUPS) if self._by_tables or single else self.samples
         return Tiling(
             layout, 0.0, in_python=False, by_tables=self._by_tables, whole=True, samples=samples
         )
+
+    def in_single_tiles(self, n: int, threads: int) -> tuple["Tiling", list[list[slice]]]:
+        """Rounds of even slices of n samples, and a tiling that takes each slice as one tile."""
+        layout = self._layout
+        most = max(self.samples, _KEPT_BYTES // (layout.neurons * layout.dtype.itemsize))
+        count = threads * math.ceil(n / (threads * most))
+        step = round_up(math.ceil(n / count), TILE_UNIT // 2)
+        parts = [slice(start, start + step) for start in range(0, n, step)]
+        tiling = self.of_share(slice(0, layout.used), step, single=True)
+        return tiling, [parts[first : first + threads] for first in range(0, len(parts), threads)]
 
     def plan(self, level: int, output_factor: float, cotangent_factor: float = 1.0) -> Plan:
         places = self._layout.places
