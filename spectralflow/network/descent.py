@@ -1,4 +1,4 @@
-"""From a network's gradient to its velocity: rates, decay, noise and the sphere."""
+"""From a network's gradient to its velocity, and the steps along that."""
 
 import math
 from typing import Any
