@@ -31,7 +31,9 @@ def apply_field(field: Field, density: Array, potential: Array) -> float:
         risk += own * (value - target)
     # Each stored wavenumber stands for ±k, except the first of a row.
     summed: float = 2 * total(risk)
-    for i in range(0, size, row):  # any in the padding add 0
+    i = 0
+    while i < size:  # a range would divide by `row`; any in the padding add 0
         summed -= item(density, i) * (item(potential, i) - item(offset, i))
         summed -= item(density, i + 1) * (item(potential, i + 1) - item(offset, i + 1))
+        i += row
     return math.pi * summed

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .elementary import cos_sin
 from .field import Field, apply_field
 from .jit import Array, kernel
-from .simd import BLOCK, fold, full_like, item, load, store, total
+from .simd import BLOCK, conjugate, fold, full_like, item, load, store, swap_pairs, total
 
 PARTIAL_SUMS = 4  # per real number in `fourier_sums`
 
@@ -44,60 +44,63 @@ def sum_series(coefficients: Array, band: int, cosines: Array, sines: Array, out
     """The real function with the coefficients ĉ(0), …, ĉ(band), by Horner's rule."""
     for i in range(0, out.size, BLOCK):
         cosine, sine = load(cosines, i, BLOCK), load(sines, i, BLOCK)
-        real = full_like(cosine, coefficients[2 * band])
-        imaginary = full_like(cosine, coefficients[2 * band + 1])
+        real = full_like(cosine, item(coefficients, 2 * band))
+        imaginary = full_like(cosine, item(coefficients, 2 * band + 1))
         for j in range(2 * band - 2, -2, -2):
             real, imaginary = (
                 item(coefficients, j) + real * cosine - imaginary * sine,
                 item(coefficients, j + 1) + real * sine + imaginary * cosine,
             )
-        store(out, i, 2.0 * real - coefficients[0])
+        store(out, i, 2.0 * real - item(coefficients, 0))
 
 
 @kernel
-def descend(potential: Array, band: int) -> None:
-    """Turn the coefficients of V into those of −∂V/∂w."""
+def descend(potential: Array, band: int, out: Array) -> None:
+    """From the coefficients of V, write those of −∂V/∂w. `out` may be `potential`."""
     for k in range(band + 1):
-        potential[2 * k], potential[2 * k + 1] = k * potential[2 * k + 1], -k * potential[2 * k]
+        store(out, 2 * k, k * conjugate(swap_pairs(load(potential, 2 * k, 2))))
 
 
 class SeriesDynamics(NamedTuple):
-    """Particles in a potential with wavenumbers up to `band` only.
-
-    The state is their angles, followed under a reaction by the factors that their weights grew by.
-    """
+    """Particles in a potential with wavenumbers up to `band` only. The state is their angles."""
 
     field: Field
-    reaction: float
     band: int
     weights: Array
-    grown: Array  # scratch, as are the rest
-    cosines: Array
+    cosines: Array  # scratch, as are the rest
     sines: Array
     partial: Array
     density: Array
     potential: Array
 
     def rate(self, y: Array, out: Array) -> float:
-        field, potential, weights, size = (
-            self.field,
-            self.potential,
-            self.weights,
-            self.weights.size,
-        )
-        if self.reaction > 0:
-            for i in range(0, size, BLOCK):
-                store(self.grown, i, load(weights, i, BLOCK) * load(y, size + i, BLOCK))
-            weights = self.grown
-        phases(y[:size], self.cosines, self.sines)
-        fourier_sums(self.cosines, self.sines, weights, self.partial, self.density)
-        energy = apply_field(field, self.density, potential)
-        if self.reaction > 0:
-            sum_series(potential, self.band, self.cosines, self.sines, out[size:])
-            for i in range(size, 2 * size, BLOCK):
-                store(out, i, -self.reaction * load(out, i, BLOCK) * load(y, i, BLOCK))
-        descend(potential, self.band)
-        sum_series(potential, self.band, self.cosines, self.sines, out[:size])
+        field, band, weights, cosines, sines, partial, density, potential = self
+        phases(y, cosines, sines)
+        fourier_sums(cosines, sines, weights, partial, density)
+        energy = apply_field(field, density, potential)
+        descend(potential, band, density)
+        sum_series(density, band, cosines, sines, out)
+        return energy
+
+    def tail(self, y: Array) -> float:
+        return 0.0
+
+
+class ReactingSeries(NamedTuple):
+    """The same with a reaction. The state goes on with the factors that the weights grew by."""
+
+    motion: SeriesDynamics  # whose weights are scratch
+    reaction: float
+    weights: Array
+
+    def rate(self, y: Array, out: Array) -> float:
+        motion, size = self.motion, self.weights.size
+        for i in range(0, size, BLOCK):
+            store(motion.weights, i, load(self.weights, i, BLOCK) * load(y, size + i, BLOCK))
+        energy = motion.rate(y[:size], out[:size])
+        sum_series(motion.potential, motion.band, motion.cosines, motion.sines, out[size:])
+        for i in range(size, 2 * size, BLOCK):
+            store(out, i, -self.reaction * load(out, i, BLOCK) * load(y, i, BLOCK))
         return energy
 
     def tail(self, y: Array) -> float:

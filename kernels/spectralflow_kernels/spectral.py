@@ -4,7 +4,10 @@ A state holds ρ̂(0), …, ρ̂(K). `rotation` holds (−k, k) for each of them
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
 
 from .field import Field, apply_field
 from .jit import Array, inline, kernel
@@ -12,6 +15,10 @@ from .product import ROWS
 from .simd import (
     BLOCK,
     Vector,
+    VectorType,
+    address,
+    intrinsic,
+    reverse_pairs,
     absolute,
     conjugate,
     full_like,
@@ -25,6 +32,7 @@ from .simd import (
 # Smaller coefficients count as 0, since their products would be subnormal and very slow.
 NEGLIGIBLE = 1e-140
 _LANES = BLOCK if ROWS > 6 else BLOCK // 2  # a whole block's sums would not fit AVX2's registers
+_GROUP = 8  # floats in the four wavenumbers that are summed at a time
 
 
 @inline
@@ -52,14 +60,45 @@ def restore_mass(y: Array, mean: int, share: float, out: Array) -> None:
         out[mean] = kept
 
 
+@intrinsic
+def _shifts(typing: Any, array: Any, index: Any) -> Any:
+    """The vectors that start 0 to 4 wavenumbers after an aligned index, from aligned loads.
+
+    A load that straddles two recent stores would wait until both have reached the cache.
+    """
+    vector = VectorType(array.dtype, _LANES)
+    lanes = [*range(_LANES), *range(2 * _LANES - _GROUP, 2 * _LANES)]
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        low, high = (
+            builder.load(address(context, builder, array, values[0], place, vector), align=4)
+            for place in (values[1], builder.add(values[1], values[1].type(_GROUP)))
+        )
+        orders = [ir.VectorType(ir.IntType(32), _LANES)(lanes[2 * j :][:_LANES]) for j in range(5)]
+        parts = [builder.shuffle_vector(low, high, order) for order in orders]
+        return context.make_tuple(builder, signature.return_type, parts)
+
+    return types.UniTuple(vector, 5)(array, types.intp), lower
+
+
 @inline
 def _band_sums(extended: Array, place: int, factor: Array, band: int) -> tuple[Vector, Vector]:
     """Σ a(ρ̂₊ − ρ̂₋) and Σ b(ρ̂₊ + ρ̂₋) over j ≥ 1, with ρ̂± = ρ̂(k ± j) and factor(j) = a + ib."""
     differences = sums = full_like(load(extended, 0, _LANES), 0.0)
-    for j in range(2, 2 * band + 2, 2):
-        above, below = load(extended, place + j, _LANES), load(extended, place - j, _LANES)
-        differences += item(factor, j) * (above - below)
-        sums += item(factor, j + 1) * (above + below)
+    j = 0
+    while j < 2 * band:
+        above, below = _shifts(extended, place + j), _shifts(extended, place - j - _GROUP)
+        differences += item(factor, j + 2) * (above[1] - below[3])
+        sums += item(factor, j + 3) * (above[1] + below[3])
+        if j + 2 == 2 * band:  # as for a kernel with one mode
+            break
+        differences += item(factor, j + 4) * (above[2] - below[2])
+        sums += item(factor, j + 5) * (above[2] + below[2])
+        differences += item(factor, j + 6) * (above[3] - below[1])
+        sums += item(factor, j + 7) * (above[3] + below[1])
+        differences += item(factor, j + 8) * (above[4] - below[0])
+        sums += item(factor, j + 9) * (above[4] + below[0])
+        j += _GROUP
     return differences, sums
 
 
@@ -67,44 +106,61 @@ class BandedDynamics(NamedTuple):
     """For a potential with wavenumbers up to `band` only: exact, with no transform."""
 
     field: Field
-    reaction: float
-    birth_share: float  # of the reaction, for `restore_mass`
     band: int
     rotation: Array
     tail_first: int
     last: int
     potential: Array  # scratch
-    factor: Array  # scratch
+    factor: Array  # scratch, a block longer than that
     extended: Array  # scratch: the state between two margins that each hold `band` wavenumbers
 
     def rate(self, y: Array, out: Array) -> float:
-        field, potential, factor, extended = self.field, self.potential, self.factor, self.extended
+        field, band, rotation, _, _, potential, factor, extended = self
         energy = apply_field(field, y, potential)
         origin = (extended.size - y.size) // 2
         for i in range(0, y.size, BLOCK):
             own = load(y, i, BLOCK)
             store(extended, origin + i, where_less(absolute(own), NEGLIGIBLE, 0.0, own))
-        for j in range(2, 2 * self.band + 2, 2):
-            store(extended, origin - j, conjugate(load(extended, origin + j, 2)))
-            store(factor, j, load(potential, j, 2) * (j >> 1))
+        for i in range(0, potential.size, BLOCK):
+            store(factor, i, load(potential, i, BLOCK) * absolute(load(rotation, i, BLOCK)))
+        for i in range(0, 2 * band, _LANES):
+            mirrored = reverse_pairs(conjugate(_shifts(extended, origin + i)[1]))
+            store(extended, origin - i - _LANES, mirrored)
 
         # With the factor jV̂(j), the terms ±j of ∂(ρ ∂V) are k(differences − i·sums).
         for i in range(0, 2 * self.last + 2, _LANES):
-            differences, sums = _band_sums(extended, origin + i, factor, self.band)
-            rotation = load(self.rotation, i, _LANES)
-            store(out, i, absolute(rotation) * differences - rotation * swap_pairs(sums))
-
-        if self.reaction > 0:  # with the factor iV̂(j), those of ρV are sums + i·differences
-            for j in range(2, 2 * self.band + 2, 2):
-                store(factor, j, times_i(load(potential, j, 2)))
-            for i in range(0, 2 * self.last + 2, _LANES):
-                differences, sums = _band_sums(extended, origin + i, factor, self.band)
-                product = potential[0] * load(y, i, _LANES) + sums + times_i(differences)
-                store(out, i, load(out, i, _LANES) - self.reaction * product)
-            for i in range(2 * self.last + 2, out.size):
-                out[i] = 0.0
-            restore_mass(y, 0, self.birth_share, out)
+            differences, sums = _band_sums(extended, origin + i, factor, band)
+            turn = load(rotation, i, _LANES)
+            store(out, i, absolute(turn) * differences - turn * swap_pairs(sums))
         return energy
 
     def tail(self, y: Array) -> float:
         return spectral_tail(y, self.tail_first, self.last)
+
+
+class ReactingBand(NamedTuple):
+    """The same with a reaction, which flows that have none need not compile."""
+
+    motion: BandedDynamics
+    reaction: float
+    birth_share: float  # of the reaction, for `restore_mass`
+
+    def rate(self, y: Array, out: Array) -> float:
+        energy = self.motion.rate(y, out)
+        _, band, _, _, last, potential, factor, extended = self.motion
+        origin = (extended.size - y.size) // 2
+        for i in range(0, potential.size, _LANES):
+            store(factor, i, times_i(load(potential, i, _LANES)))
+
+        # With the factor iV̂(j), the terms ±j of ρV are sums + i·differences.
+        for i in range(0, 2 * last + 2, _LANES):
+            differences, sums = _band_sums(extended, origin + i, factor, band)
+            product = potential[0] * load(y, i, _LANES) + sums + times_i(differences)
+            store(out, i, load(out, i, _LANES) - self.reaction * product)
+        for i in range(2 * last + 2, out.size):
+            out[i] = 0.0
+        restore_mass(y, 0, self.birth_share, out)
+        return energy
+
+    def tail(self, y: Array) -> float:
+        return self.motion.tail(y)

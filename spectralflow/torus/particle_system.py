@@ -45,9 +45,11 @@ class ParticleSystem(CloudSystem):
         if not isinstance(field, Field) or pass_seconds(size, band) > 2 * SHORTEST_TASK:
             return False
         partial = aligned_zeros(series.PARTIAL_SUMS * (2 * band + 2))
-        scratch = *aligned_zeros(3, size), partial, *aligned_zeros(2, field.offset.size)
-        weights, self._gain = padded(self._weights), gain
-        self.dynamics = series.SeriesDynamics(field, terms.reaction / gain, band, weights, *scratch)
+        scratch = *aligned_zeros(2, size), partial, *aligned_zeros(2, field.offset.size)
+        self.dynamics = motion = series.SeriesDynamics(field, band, padded(self._weights), *scratch)
+        if terms.reaction:
+            self.dynamics = series.ReactingSeries(motion, terms.reaction / gain, padded(self._weights))
+        self._gain = gain
         return True
 
     def _step_across_kinks(self) -> float | None:

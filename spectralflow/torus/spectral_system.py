@@ -8,7 +8,8 @@ import numpy as np
 
 from spectralflow_kernels.field import Field
 from spectralflow_kernels.runge_kutta import Dynamics, Slack
-from spectralflow_kernels.spectral import BandedDynamics
+from spectralflow_kernels.simd import BLOCK
+from spectralflow_kernels.spectral import BandedDynamics, ReactingBand
 
 from ..arrays import Array, aligned_zeros, padded, padded_size
 from ..checks import require_memory
@@ -152,11 +153,10 @@ class SpectralSystem(System):
         if isinstance(field, Field) and is_banded:
             self._path = "banded"
             extended = aligned_zeros(rotation.size + 2 * padded_size(2 * band))
-            potential, factor = aligned_zeros(2, field.offset.size)
-            return BandedDynamics(
-                field, growth, terms.birth_share, band, rotation, tail_first, last, potential,
-                factor, extended,
-            )  # fmt: skip
+            potential, factor = aligned_zeros(2, field.offset.size + BLOCK)
+            scratch = potential[:-BLOCK], factor, extended
+            motion = BandedDynamics(field, band, rotation, tail_first, last, *scratch)
+            return ReactingBand(motion, growth, terms.birth_share) if growth else motion
         from .fft_dynamics import fft_dynamics
 
         return fft_dynamics(field, band, last, growth, terms.birth_share, rotation, tail_first)

@@ -52,10 +52,11 @@ class Phases:
 
     def descend(self, box: ComplexArray, points: Array, velocity: Array, values: Array) -> None:
         """Write −∇V at the points last gathered, and V if there is room. It overwrites `box`."""
+        floats = box.view(np.float64)
         if values.size:
-            self.scatter(box.view(np.float64), values)
-        series.descend(box.view(np.float64), self._band)
-        self.scatter(box.view(np.float64), velocity[0])
+            self.scatter(floats, values)
+        series.descend(floats, self._band, floats)
+        self.scatter(floats, velocity[0])
 
 
 class BoxPhases:
