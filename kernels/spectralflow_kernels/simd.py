@@ -154,6 +154,14 @@ def item(typing: Any, array: Any, index: Any) -> Any:
     return array.dtype(array, types.intp), lower
 
 
+def columns_of(builder: Any, rows: list[Any]) -> list[Any]:
+    """The four vectors that transposing these rows gives, for use in an intrinsic."""
+    while len(rows) > 1:
+        order = range(2 * rows[0].type.count)
+        rows = [_shuffle(builder, a, order, b) for a, b in zip(rows[::2], rows[1::2], strict=True)]
+    return [_shuffle(builder, rows[0], range(j, rows[0].type.count, 4)) for j in range(4)]
+
+
 @intrinsic
 def table_rows(typing: Any, table: Any, rows: Any) -> Any:
     """The four columns of a table at the whole numbers in a float64 vector, modulo its length.
@@ -177,13 +185,7 @@ def table_rows(typing: Any, table: Any, rows: Any) -> Any:
             )
             for lane in range(rows.lanes)
         ]
-        while len(parts) > 1:
-            order = range(2 * parts[0].type.count)
-            parts = [
-                _shuffle(builder, a, order, b) for a, b in zip(parts[::2], parts[1::2], strict=True)
-            ]
-        columns = [_shuffle(builder, parts[0], range(j, 4 * rows.lanes, 4)) for j in range(4)]
-        return context.make_tuple(builder, signature.return_type, columns)
+        return context.make_tuple(builder, signature.return_type, columns_of(builder, parts))
 
     return types.UniTuple(rows, 4)(table, rows), lower
 
@@ -256,6 +258,18 @@ def where_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) ->
         return builder.select(builder.fcmp_ordered("<", a, b), c, d)
 
     return left(left, right, then, otherwise), lower
+
+
+@intrinsic
+def any_less(typing: Any, vector: Any, bound: Any) -> Any:
+    """Whether some lane is below the bound."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        less = builder.fcmp_ordered("<", values[0], broadcast(context, builder, values[1], bound, vector))
+        bits = ir.IntType(vector.lanes)
+        return builder.icmp_unsigned("!=", builder.bitcast(less, bits), bits(0))
+
+    return types.boolean(vector, bound), lower
 
 
 @intrinsic
