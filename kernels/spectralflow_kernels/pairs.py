@@ -1,43 +1,98 @@
-"""Sums over pairs of points on the circle, for a function given as cubic pieces."""
+"""Sums over pairs of points on the circle, for a function given as cubic pieces.
+
+The points come as turns: 1 plus their share of the circle. Differences of those are exact, and
+their bits are whole numbers from which a pair's cell follows.
+"""
 
 import math
+from typing import Any, NamedTuple
+
+from llvmlite import ir
+from numba import types
 
 from .jit import Array, inline, kernel
 from .simd import (
     BLOCK,
     Vector,
+    VectorType,
+    absolute,
+    address,
+    any_less,
+    columns_of,
     full_like,
+    intrinsic,
     item,
-    largest,
     load,
     nearest_integer,
     store,
-    table_rows,
     total,
     where_less,
 )
 
-_ON_EDGE = 1e-9  # in cells
+_EDGE_BITS = 30
+_ON_EDGE = 2.0**-_EDGE_BITS  # in cells
 _LANES = BLOCK // 2
+_WILD_ANGLE = 1e6
+
+
+@kernel
+def as_turns(angles: Array, out: Array) -> None:
+    """`out` may be `angles`."""
+    for i in range(0, angles.size, BLOCK):
+        store(out, i, load(angles, i, BLOCK))
+        if any_less(0.0 - absolute(load(out, i, BLOCK)), -_WILD_ANGLE):
+            for j in range(i, i + BLOCK):  # exactly, so that a wild step's energy is its state's
+                out[j] %= 2 * math.pi
+        share = load(out, i, BLOCK) * (0.5 / math.pi)
+        share -= nearest_integer(share)
+        store(out, i, share + where_less(share, 0.0, 2.0, 1.0))
+
+
+@intrinsic
+def _cubics(typing: Any, pieces: Any, turns: Any, index: Any, source: Any, back: Any) -> Any:
+    """The coefficients for a vector of turns less a source, or of the cells `back` before those.
+
+    Integer arithmetic finds them long before the vector units could. Even NaN stays in the table.
+    """
+    word, row = ir.IntType(64), ir.VectorType(ir.DoubleType(), 4)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        table = context.make_array(pieces)(context, builder, values[0])
+        cells = builder.extract_value(table.shape, 0)
+        bits = builder.sub(word(52), builder.cttz(cells, ir.IntType(1)(1)))  # of a cell
+        lead = builder.sub(word(1), builder.shl(values[4], word(_EDGE_BITS)))
+        lead = builder.shl(lead, builder.sub(bits, word(_EDGE_BITS)))
+        origin = builder.sub(builder.bitcast(values[3], word), lead)
+        own = address(context, builder, turns, values[1], values[2], VectorType(turns.dtype, _LANES))
+        own, start = builder.bitcast(own, word.as_pointer()), builder.bitcast(table.data, row.as_pointer())
+        rows = []
+        for lane in range(_LANES):
+            gap = builder.sub(builder.load(builder.gep(own, [word(lane)])), origin)
+            cell = builder.and_(builder.lshr(gap, bits), builder.sub(cells, word(1)))
+            rows.append(builder.load(builder.gep(start, [cell]), align=8))
+        return context.make_tuple(builder, signature.return_type, columns_of(builder, rows))
+
+    result = types.UniTuple(VectorType(pieces.dtype, _LANES), 4)
+    return result(pieces, turns, types.intp, types.float64, types.intp), lower
 
 
 @inline
-def _looked_up(pieces: Array, gap: Vector) -> tuple[Vector, Vector]:
+def _looked_up(pieces: Array, turns: Array, i: int, source: float) -> tuple[Vector, Vector]:
     """g and g′, from four coefficients for each of a power-of-two number of cells.
 
     At a cell's edge the slope is the mean of both sides, so equal particles exert no force.
     """
-    per_radian = pieces.shape[0] / (2 * math.pi)
-    place = gap * per_radian
-    cell = nearest_integer(place + (_ON_EDGE - 0.5))
-    u = place - cell
-    constant, a, b, c = table_rows(pieces, cell)
-    quadratic = (c * u + b) * u
-    value, slope = (quadratic + a) * u + constant, a + 2.0 * quadratic + c * u * u
-    if largest(0.0 - u) > -2 * _ON_EDGE:
-        _, a, b, c = table_rows(pieces, cell - 1.0)
+    constant, a, b, c = _cubics(pieces, turns, i, source, 0)
+    place = (load(turns, i, _LANES) - source) * pieces.shape[0]
+    # Half a unit of the turns' last bit keeps this from a tie.
+    u = place - nearest_integer(place + (_ON_EDGE - 0.5 + 2.0**-53 * pieces.shape[0]))
+    linear = c * u + b
+    quadratic = linear * u + a
+    value, slope = quadratic * u + constant, (c * u + linear) * u + quadratic
+    if any_less(u, 2 * _ON_EDGE):
+        _, a, b, c = _cubics(pieces, turns, i, source, 1)
         slope = where_less(u, 2 * _ON_EDGE, 0.5 * (slope + a + 2.0 * b + 3.0 * c), slope)
-    return value, slope * per_radian
+    return value, slope * (pieces.shape[0] / (2 * math.pi))
 
 
 @kernel
@@ -46,10 +101,9 @@ def pair_sums(
 ) -> None:
     """Write Σ weight·g(point − source) and its derivative to the rows of `out`, for some points."""
     for i in range(first, stop, _LANES):
-        own = load(points, i, _LANES)
-        values = slopes = full_like(own, 0.0)
+        values = slopes = full_like(load(points, i, _LANES), 0.0)
         for j in range(sources.size):
-            value, slope = _looked_up(pieces, own - item(sources, j))
+            value, slope = _looked_up(pieces, points, i, item(sources, j))
             values += item(weights, j) * value
             slopes += item(weights, j) * slope
         store(out, i, values)
@@ -70,7 +124,7 @@ def mutual_sums(
         source, weight, start = item(points, j), item(weights, j), j - j % _LANES
         values = slopes = full_like(load(points, 0, _LANES), 0.0)
         for i in range(start, size, _LANES):
-            value, slope = _looked_up(pieces, load(points, i, _LANES) - source)
+            value, slope = _looked_up(pieces, points, i, source)
             store(out, i, load(out, i, _LANES) + weight * value)
             store(out, size + i, load(out, size + i, _LANES) + weight * slope)
             if i > start:  # the source's own vector acts on it when their turns come
@@ -78,6 +132,50 @@ def mutual_sums(
                 slopes += load(weights, i, _LANES) * slope
         out[0, j] += total(values)
         out[1, j] -= total(slopes)
+
+
+class Landscape(NamedTuple):
+    """The fixed potential Σ weight·g(w − source)."""
+
+    pieces: Array
+    sources: Array  # as turns
+    weights: Array
+
+
+class PairDynamics(NamedTuple):
+    """For a few particles that only move, under an even kernel and in fixed potentials."""
+
+    pieces: Array
+    landscapes: tuple[Landscape, ...]
+    mobility: float
+    weights: Array
+    turns: Array  # scratch
+    sums: Array  # scratch, with two rows
+
+    def rate(self, y: Array, out: Array) -> float:
+        pieces, landscapes, mobility, weights, turns, sums = self
+        size = y.size
+        as_turns(y, turns)
+        energy = zeros = full_like(load(y, 0, BLOCK), 0.0)
+        for i in range(0, size, BLOCK):
+            store(out, i, zeros)
+            store(sums, i, zeros)
+            store(sums, size + i, zeros)
+        for term in range(-1, len(landscapes)):
+            if term < 0:
+                mutual_sums(pieces, turns, weights, sums, 0, size)
+            else:
+                table, sources, masses = landscapes[term]
+                pair_sums(table, turns, sources, masses, sums, 0, size)
+            share = 0.5 if term < 0 else 1.0
+            for i in range(0, size, BLOCK):
+                energy += share * load(weights, i, BLOCK) * load(sums, i, BLOCK)
+                store(out, i, load(out, i, BLOCK) - mobility * load(sums, size + i, BLOCK))
+        summed: float = total(energy)
+        return summed
+
+    def tail(self, y: Array) -> float:
+        return 0.0
 
 
 @kernel

@@ -5,16 +5,20 @@ from functools import partial
 
 import numpy as np
 
+from spectralflow_kernels.pairs import Landscape, PairDynamics
+
 from ..arrays import Array, ComplexArray, aligned_zeros, padded_size
 from ..clouds import Forces, require_overlap
 from . import spectra
 from .functions import WIDEST, PeriodicFunction, gaussian_decay
-from .measures import Atoms, nothing, with_slopes
+from .measures import Atoms, as_pairs, nothing, with_slopes
+from .pairs import PAIR_SECONDS, turns
 from .problem import Problem
 from .risks import EmpiricalRisk, PopulationRisk, as_function
-from .sums import BoxPhases, Phases, fourier_sums, sum_series, wrap
+from .sums import BoxPhases, Phases, fourier_sums, sum_series
 
 _ENTROPY_FLOOR = 1e-6  # relative; noise from the particles is far larger
+_WORTH_PYTHON = 9e-5  # seconds; longer sums gain more from threads than their calls cost
 
 
 def series_decay(problem: Problem, smoothing: float | None) -> Array:
@@ -49,6 +53,24 @@ def forces_on(problem: Problem, size: int, smoothing: float | None) -> Forces:
     else:
         forces = partial(_empirical_pairs, risk)
     return partial(_with_potential, forces, potential) if potential.coefficients.any() else forces
+
+
+def compiled_pairs(problem: Problem, weights: Array, mobility: float) -> PairDynamics | None:
+    """The motion of point particles under a rough kernel with no Python, if they are few."""
+    risk, potential, size = problem.risk, problem.potential, weights.size
+    if problem.terms.diffusion or problem.terms.growth or not isinstance(risk, PopulationRisk):
+        return None
+    if risk.kernel.smooth or not risk.kernel.sums_by_pieces:
+        return None
+    signed = [(-1, risk.pull)] + [(1, potential)] * bool(potential.coefficients.any())
+    landscapes = []
+    for sign, function in signed:
+        profile, sources, masses = as_pairs(function)
+        landscapes.append(Landscape(profile.pieces, turns(sources)[: len(sources)], sign * masses))
+    if PAIR_SECONDS * size * (size / 2 + len(landscapes[0].sources)) > _WORTH_PYTHON:
+        return None
+    scratch = aligned_zeros(size), aligned_zeros(2, size)
+    return PairDynamics(risk.kernel.pieces, tuple(landscapes), mobility, weights, *scratch)
 
 
 class _Series:
@@ -92,8 +114,6 @@ def _population_pairs(
     risk: PopulationRisk, points: Array, weights: Array, velocity: Array, chemical: Array
 ) -> float:
     angles = points[0]
-    if np.abs(angles).max() > 1e6:  # so that a wild step's energy is that of the state it leaves
-        angles = wrap(angles)
     own, own_slopes = risk.kernel.mutual_sums(angles, weights)
     target, target_slopes = with_slopes(risk.pull, angles)
     np.subtract(target_slopes, own_slopes, out=velocity[0])

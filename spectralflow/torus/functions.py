@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import CUBIC_THROUGH_FOUR_POINTS, Array, ComplexArray
+from ..arrays import CUBIC_THROUGH_FOUR_POINTS, Array, ComplexArray, aligned_zeros
 from ..storable import Storable
 from . import spectra
 from .pairs import mutual_sums, pair_sums
@@ -53,6 +53,8 @@ class PeriodicFunction(Storable):
     It is `smooth` if that series equals it to rounding. On the circle, a rough one is evaluated
     from its values on the fine grid: `samples` if they are known, or else those of the series.
     """
+
+    sums_by_pieces = True  # whether `pair_sums` has no quicker way
 
     def __init__(
         self,
@@ -176,7 +178,8 @@ class PeriodicFunction(Storable):
         for cells in 2**12, 2**14, 2**16:
             third = FINE_GRID // (3 * cells)
             nodes = np.lib.stride_tricks.sliding_window_view(closed[::third], 4)[::3]
-            pieces: Array = (nodes - nodes[:, :1]) @ CUBIC_THROUGH_FOUR_POINTS
+            pieces = aligned_zeros(cells, 4)
+            np.matmul(nodes - nodes[:, :1], CUBIC_THROUGH_FOUR_POINTS, out=pieces)
             pieces[:, 0] = nodes[:, 0]
             between = np.polynomial.polynomial.polyval(1 / 6, pieces.T)
             if np.abs(between - closed[third // 2 :: 3 * third]).max() <= 1e-13 * np.ptp(closed):

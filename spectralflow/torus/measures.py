@@ -91,11 +91,17 @@ class PairSum:
 Function = PeriodicFunction | PairSum
 
 
+def as_pairs(function: Function) -> tuple[PeriodicFunction, Array, Array]:
+    """g, sources and weights, such that a function on the circle is Σ weight·g(w − source)."""
+    if isinstance(function, PairSum):
+        return function.profile, function.atoms.points, function.atoms.weights
+    return function, np.zeros(1), np.ones(1)
+
+
 def with_slopes(function: Function, points: Array) -> tuple[Array, Array]:
     """The values and derivatives of a function on the circle, from its cubic pieces."""
-    if isinstance(function, PairSum):
-        return function.profile.pair_sums(points, function.atoms.points, function.atoms.weights)
-    return function.pair_sums(points, np.zeros(1), np.ones(1))
+    profile, sources, weights = as_pairs(function)
+    return profile.pair_sums(points, sources, weights)
 
 
 def convolve(profile: PeriodicFunction, measure: Measure) -> Function:

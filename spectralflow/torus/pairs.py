@@ -12,27 +12,35 @@ from ..arrays import Array, padded, padded_size
 from ..threads import schedule, share, together
 from .sums import wrap
 
-_PAIR_SECONDS = 2e-9
+PAIR_SECONDS = 2e-9
 
 
 def pair_sums(pieces: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
     """Σ weight·g(point − source) and its derivative, for g given as cubic pieces."""
-    angles = _in_blocks(points)
-    out, seconds = np.empty((2, angles.size)), _PAIR_SECONDS * angles.size * len(sources)
-    share(pairs.pair_sums, pieces, angles, sources, weights, out, size=angles.size, seconds=seconds)
+    given, size = (pieces, turns(points), turns(sources)[: len(sources)], weights), padded_size(len(points))
+    out, seconds = np.empty((2, size)), PAIR_SECONDS * size * len(sources)
+    share(pairs.pair_sums, *given, out, size=size, seconds=seconds)
     return out[0, : len(points)], out[1, : len(points)]
 
 
 def mutual_sums(pieces: Array, points: Array, weights: Array) -> tuple[Array, Array]:
     """`pair_sums` of points with themselves, in half the time, if g is even."""
-    given, size = (pieces, _in_blocks(points), _in_blocks(weights)), padded_size(len(points))
-    rounds = schedule(size, _PAIR_SECONDS * size**2 / 2, 2)
+    given, size = (pieces, turns(points), _in_blocks(weights)), padded_size(len(points))
+    rounds = schedule(size, PAIR_SECONDS * size**2 / 2, 2)
     outs = [np.zeros((2, size)) for _ in rounds[0]]
     for parts in rounds:
         ranges = zip(outs, (part.indices(size)[:2] for part in parts), strict=False)
         together(*[partial(pairs.mutual_sums, *given, out, *span) for out, span in ranges])
     out = sum(outs[1:], outs[0])
     return out[0, : len(points)], out[1, : len(points)]
+
+
+def turns(angles: Array) -> Array:
+    """The kernels' form of these points, padded."""
+    result = np.zeros(padded_size(len(angles)))
+    result[: len(angles)] = angles
+    pairs.as_turns(result, result)
+    return result
 
 
 def _in_blocks(values: Array) -> Array:

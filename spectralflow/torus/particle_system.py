@@ -14,7 +14,7 @@ from ..clouds import CloudSystem, smoothing_of
 from ..methods import Particles
 from ..system import Stepping
 from ..threads import SHORTEST_TASK
-from .forces import forces_on, series_decay
+from .forces import compiled_pairs, forces_on, series_decay
 from .placement import place_particles
 from .problem import Problem
 from .risks import EmpiricalRisk
@@ -34,6 +34,9 @@ class ParticleSystem(CloudSystem):
             forces = forces_on(problem, self._shape[1], self._smoothing)
             self.safe_step = self._step_across_kinks() if self._by_pairs else None
             self._move_by(forces, method.seed)
+            if self._by_pairs:
+                whole = compiled_pairs(problem, padded(self._weights), float(self._mobilities[0]))
+                self.dynamics = whole or self.dynamics
 
     def _compile_whole(self) -> bool:
         """Few particles on the circle take a microsecond a step, too little to leave Numba for."""

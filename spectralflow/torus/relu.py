@@ -18,6 +18,7 @@ class _Arcs(PeriodicFunction):
     """A function made of a few arcs, whose terms separate in the two angles."""
 
     arcs: Array  # as `pairs.arc_sums` takes them
+    sums_by_pieces = False
 
     def pair_sums(self, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
         return arc_sums(self.arcs, points, sources, weights)
