@@ -1,7 +1,7 @@
 """Driving the mean-field layer's kernels over threads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 import numpy as np
@@ -24,6 +24,8 @@ from .python_sweep import InterpolatedSweep, PythonSweep
 from .recipe import Recipe
 from .tangent import layer_tangent_kernel
 from .tiling import Tiling
+
+_SHORT_PASS = 2e-3  # seconds; a longer one is worth sharing out by itself
 
 
 class Layer(Network):
@@ -124,6 +126,24 @@ class Layer(Network):
 
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
         return self._given(self._plan._replace(level=OUTPUTS), w, x, self._nothing)[0]
+
+    def forward_each(self, states: Sequence[FloatArray], x: FloatArray) -> FloatArray:
+        """Each thread takes whole states, if one is so quick that sharing it would cost much."""
+        seconds, used = len(x) * self._tiling.seconds_per_sample, self.layout.used
+        is_plain = self._is_compiled and self._tiling.takes_all_neurons
+        if not is_plain or seconds > _SHORT_PASS or len(states) < 2 * available():
+            return super().forward_each(states, x)
+        plan, nothing = self._plan._replace(level=OUTPUTS), self._nothing
+        outputs = np.empty((len(states), len(x), self.outputs), self.layout.dtype)
+
+        def task(thread: int, part: slice) -> None:
+            scratch, unused = self._scratches[thread], self._gradients[thread]
+            for w, out in zip(states[part], outputs[part], strict=True):
+                self._sweep(plan, scratch, w[:used], x, GIVEN, nothing, out, unused, nothing, False)
+
+        for parts in schedule(len(states), len(states) * seconds, 1):
+            together(*[partial(task, *own) for own in enumerate(parts)])
+        return outputs
 
     def _given(
         self, plan: Plan, w: FloatArray, x: FloatArray, cotangents: FloatArray

@@ -1,7 +1,7 @@
 """A model at a given width and precision, which objectives drive without knowing its form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,10 @@ class Network(ABC):
     @abstractmethod
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
         """f(x), with shape (n, outputs)."""
+
+    def forward_each(self, states: Sequence[FloatArray], x: FloatArray) -> FloatArray:
+        """`forward` for each of these states, stacked."""
+        return np.array([self.forward(w, x).copy() for w in states])
 
     @abstractmethod
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:

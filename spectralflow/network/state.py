@@ -142,7 +142,7 @@ class NetworkState(State):
         network = self._network()
         points, is_single = input_rows("x", x, self._problem.objective.inputs, self._w.dtype)
         require_room_over_time(len(states), len(points) * network.outputs)
-        outputs = np.array([network.forward(state._w, points).copy() for state in states])
+        outputs = network.forward_each([state._w for state in states], points)
         outputs = outputs[..., 0] if outputs.shape[-1] == 1 else outputs
         return outputs[:, 0] if is_single else outputs
 
