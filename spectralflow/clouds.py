@@ -19,6 +19,8 @@ from .terms import Terms
 # −∇μ, without the diffusion's part, and μ if there is room for it. Points are (dim, padded count).
 Forces = Callable[[Array, Array, Array, Array], float]
 
+_STRIP = 8  # axes
+
 NO_ENTROPY = (
     "point particles have no density, and so no entropy; use SmoothedParticles(m, smoothing=h)"
 )
@@ -48,12 +50,23 @@ def cloud_variables(clouds: Sequence[tuple[Array, Array]]) -> Variables:
     }
 
 
-def by_axis(points: Array) -> Array:
-    """Points as (dim, padded count), padded by copies of the last."""
-    columns = np.atleast_2d(points.T)
-    result = aligned_zeros(len(columns), padded_size(len(points)))
-    result[:, : len(points)], result[:, len(points) :] = columns, columns[:, -1:]
+def by_axis(points: Array, more_rows: int = 0) -> Array:
+    """Points as (dim, padded count), padded by copies of the last, above any rows of ones."""
+    columns, count = np.atleast_2d(points.T), len(points)
+    result = aligned_zeros(len(columns) + more_rows, padded_size(count))
+    places, result[len(columns) :] = result[: len(columns)], 1.0
+    places[:, :count], places[:, count:] = columns, columns[:, -1:]
     return result
+
+
+def _by_particle(places: Array) -> Array:
+    """A new transpose, made in strips, since long rows would evict each other from the cache."""
+    if len(places) <= _STRIP:
+        return places.T.copy()
+    points = np.empty(places.shape[::-1])
+    for first in range(0, len(places), _STRIP):
+        points[:, first : first + _STRIP] = places[first : first + _STRIP].T
+    return points
 
 
 def require_overlap(own_share: float) -> None:
@@ -85,11 +98,10 @@ class CloudSystem(System):
 
     def __init__(self, points: Array, weights: Array, mobilities: Array, terms: Terms) -> None:
         self._weights, self._mobilities, self._terms = weights, mobilities, terms
-        places = by_axis(points)
-        self._shape = places.shape
+        self._shape = len(mobilities), padded_size(len(points))
         self._in_python: _Cloud | None = None  # compiled dynamics may not run as Python
         self._units = 1.0, 1.0  # the state's own length and rate
-        self.start = padded(np.append(places, np.ones(places.shape[1] * bool(terms.growth))))
+        self.start = by_axis(points, more_rows=bool(terms.growth)).ravel()
 
     def _move_by(self, forces: Forces, seed: int | None) -> None:
         self._in_python = _Cloud(forces, padded(self._weights), self._mobilities, self._terms, seed)
@@ -100,7 +112,7 @@ class CloudSystem(System):
     def _cloud(self, y: Array) -> tuple[Array, Array]:
         """New arrays of the points and their weights."""
         m, split = len(self._weights), math.prod(self._shape)
-        points = y[:split].reshape(self._shape)[:, :m].T.copy()
+        points = _by_particle(y[:split].reshape(self._shape)[:, :m])
         factors = np.maximum(y[split : split + m], 0.0) if self._terms.growth else 1.0
         return (points[:, 0] if len(self._mobilities) == 1 else points), self._weights * factors
 

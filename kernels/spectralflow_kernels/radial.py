@@ -28,7 +28,7 @@ from .simd import (
 
 LANES = BLOCK // 2  # points in a panel
 WIDTH = 4 * LANES  # points at a time
-TILE = 48  # sources at a time; their number must be a multiple of SOURCE_UNIT
+TILE = 96  # sources at a time; their number must be a multiple of SOURCE_UNIT
 SOURCE_UNIT = 12
 SCRATCH = 2 * TILE * WIDTH
 CELLS_PER_OCTAVE, OCTAVES = 256, 128  # of r² in a table, centred on 1
@@ -208,7 +208,10 @@ def arrange(
         carried[j, 0] = weight = weights[j]
         for column in range(loads.shape[1]):
             carried[j, 1 + column] = weight * (loads[j, column] - centre[column])
-    for out in sums.reshape(sums.size), returned:
+        for column in range(1 + loads.shape[1], carried.shape[1]):
+            carried[j, column] = 0.0
+    padding = carried.reshape(carried.size)[len(given) * carried.shape[1] :]
+    for out in sums.reshape(sums.size), returned, padding:
         for i in range(out.size):
             out[i] = 0.0
 

@@ -34,7 +34,7 @@ class CloudForces:
         self, sources: Array, masses: Array, variance: float, sign: float, energy_share: float
     ) -> None:
         rows, dim = self._rows, self._problem.domain.dim
-        sums = PairSums(rows, sources, dim)
+        sums = PairSums(rows, sources, dim, self._pulls[0][1].memory if self._pulls else None)
         for weight, profile in self._problem.kernel:
             factor, compiled = profile.compiled(dim, variance)
             arrays = sums.workspace, rows, sources, masses

@@ -23,10 +23,14 @@ _BLOCK_SECONDS = 0.02  # the longest that one pair of blocks should take
 Range = tuple[int, int]
 
 
-def _carved(*shapes: tuple[int, ...]) -> Iterator[Array]:
-    """Aligned zeros from one allocation, since a small sum takes less time than several do."""
+def _carved(spare: Array | None, *shapes: tuple[int, ...]) -> Iterator[Array]:
+    """One aligned allocation, which is `spare` if that is enough, and then its parts.
+
+    A small sum takes less time than several allocations, and new memory is slow to touch.
+    """
     sizes = [round_up(math.prod(shape), LANES) for shape in shapes]
-    whole, start = aligned_zeros(sum(sizes)), 0
+    whole, start = aligned_zeros(sum(sizes)) if spare is None or spare.size < sum(sizes) else spare, 0
+    yield whole
     for shape, size in zip(shapes, sizes, strict=True):
         yield np.ndarray(shape, np.float64, whole, 8 * start)
         start += size
@@ -36,9 +40,10 @@ class PairSums:
     """A workspace for arrays of these shapes, whose sources each carry this many `loads`.
 
     If `points` is `sources` itself, a Gaussian is evaluated once for each pair, not twice.
+    Sums that take turns may share memory: `spare` is another's `memory`.
     """
 
-    def __init__(self, points: Array, sources: Array, loads: int) -> None:
+    def __init__(self, points: Array, sources: Array, loads: int, spare: Array | None = None) -> None:
         (n, dim), columns = points.shape, 1 + loads
         self.seconds = n * len(sources) * (8e-10 + 5e-11 * (dim + columns))
         self._is_mutual = is_mutual = points is sources and self.seconds > _WORTH_SYMMETRY
@@ -46,15 +51,16 @@ class PairSums:
         size = count if is_mutual else round_up(n, LANES)
         stride = round_up(columns, LANES) if is_mutual else columns
         depth = dim + 2 * (dim >= _WORTH_PRODUCTS)
-        arrays = _carved(
+        self.memory, scratch, *arrays = _carved(
+            spare,
+            (SCRATCH,),
             (size // LANES, depth, LANES),
             (count, depth),
             (count, stride),
             (size // LANES, 1 + columns, LANES),
             (count * stride * is_mutual,),
-            (SCRATCH,),
         )
-        self.workspace = radial.Workspace(dim, multiply_address(np.dtype(np.float64)), *arrays)
+        self.workspace = radial.Workspace(dim, multiply_address(np.dtype(np.float64)), *arrays, scratch)
         self._size, self._count, self._scratches = size, count, [self.workspace.scratch]
 
     def add(self, profile: Any) -> None:

@@ -47,7 +47,8 @@ class EuclideanSystem(CloudSystem):
 
     def read(self, t: float, y: Array) -> EuclideanState:
         points, weights = self._cloud(y)
-        rows = points.reshape(len(weights), -1) + self._origin
+        rows = points.reshape(len(weights), -1)
+        rows += self._origin
         return EuclideanState(t, self._problem, Cloud(rows, weights, self._variance))
 
     def energy_slack(self, stepping: Stepping) -> Slack:

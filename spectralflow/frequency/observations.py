@@ -68,7 +68,7 @@ class Observations:
         self._solution, problem = solution, solution[0]._problem
         self.scales: Array | None = None  # on a torus
         self.grid: tuple[int, ...] | None = None  # its shape, if x is an even grid on a torus
-        self._loss = None
+        self._classifying = None  # the loss, if it turns outputs into probabilities
         if isinstance(first := solution[0], TorusState | EuclideanState):
             flow: Any = solution.flow
             if (given := data or flow.data) is not None:
@@ -87,7 +87,8 @@ class Observations:
             if data is not None:
                 x = input_rows("x", data.x, objective.inputs, data.x.dtype)[0]
                 y = objective.loss.labels(data.y, outputs)
-            self._loss = objective.loss if objective.loss in LOSSES.values() else None
+            if objective.loss in LOSSES.values() and objective.loss is not LOSSES["squared"]:
+                self._classifying = objective.loss
         self.x: Array = x.reshape(len(x), -1)
         self.y: Array = y.reshape(len(y), -1)
         if self.y.shape != (len(self.x), outputs):
@@ -111,10 +112,13 @@ class Observations:
             if is_predicted:
                 changes = function_changes(first, solution.t - first.t, 0)
                 runs.append([runs[0][0] + self._on_grid(change) for change in changes])
-        outputs = np.array(runs, dtype=np.float64).reshape(-1, *self.y.shape)
-        for f in outputs:  # under each built-in loss, ℓ′ is the prediction minus the label
-            f[:] = f - self.y if self._loss is None else self._loss.apply(f, self.y)[1]
-        return outputs.reshape(len(runs), len(solution), *self.y.shape)
+        outputs = np.array(runs, dtype=np.float64).reshape(len(runs), len(solution), *self.y.shape)
+        if self._classifying is None:
+            outputs -= self.y
+            return outputs
+        for f in outputs.reshape(-1, *self.y.shape):  # ℓ′ is the probability minus the label
+            f[:] = self._classifying.apply(f, self.y)[1]
+        return outputs
 
     def _on_grid(self, function: Function) -> Array:
         assert self.grid is not None
