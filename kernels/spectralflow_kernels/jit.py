@@ -11,6 +11,8 @@ import numpy as np
 from numba.extending import overload_method, register_jitable
 from numpy.typing import NDArray
 
+from .collector import no_collection
+
 Array = NDArray[np.float64]
 FloatArray = NDArray[Any]  # float64 or float32
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,6 +36,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, **OPTIONS)(function)
     with suppress(RuntimeError):  # no writable folder: compile in each process instead
         compiled.enable_caching()
+    compiled.compile = no_collection()(compiled.compile)  # which loads from the cache too
     return cast(Function, compiled)
 
 

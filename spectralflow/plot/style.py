@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+from spectralflow_kernels.collector import no_collection
+
 from ..arrays import Array
 
 if TYPE_CHECKING:
@@ -14,7 +16,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 def axes(ax: "Axes | None") -> "Axes":
     if ax is not None:
         return ax
-    import matplotlib.pyplot as plt
+    with no_collection():
+        import matplotlib.pyplot as plt
 
     return plt.subplots(figsize=(6, 4), layout="constrained")[1]
 
