@@ -265,7 +265,9 @@ def any_less(typing: Any, vector: Any, bound: Any) -> Any:
     """Whether some lane is below the bound."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        less = builder.fcmp_ordered("<", values[0], broadcast(context, builder, values[1], bound, vector))
+        less = builder.fcmp_ordered(
+            "<", values[0], broadcast(context, builder, values[1], bound, vector)
+        )
         bits = ir.IntType(vector.lanes)
         return builder.icmp_unsigned("!=", builder.bitcast(less, bits), bits(0))
 

@@ -1,7 +1,7 @@
 """Driving the mean-field layer's kernels over threads."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -136,13 +136,15 @@ class Layer(Network):
         plan, nothing = self._plan._replace(level=OUTPUTS), self._nothing
         outputs = np.empty((len(states), len(x), self.outputs), self.layout.dtype)
 
-        def task(thread: int, part: slice) -> None:
+        def task(thread: int, waiting: Iterator[int]) -> None:
             scratch, unused = self._scratches[thread], self._gradients[thread]
-            for w, out in zip(states[part], outputs[part], strict=True):
-                self._sweep(plan, scratch, w[:used], x, GIVEN, nothing, out, unused, nothing, False)
+            for i in waiting:  # a thread that wakes late takes fewer
+                w, out = states[i][:used], outputs[i]
+                self._sweep(plan, scratch, w, x, GIVEN, nothing, out, unused, nothing, False)
 
         for parts in schedule(len(states), len(states) * seconds, 1):
-            together(*[partial(task, *own) for own in enumerate(parts)])
+            waiting = iter(range(len(states))[parts[0].start : parts[-1].stop])
+            together(*[partial(task, thread, waiting) for thread in range(len(parts))])
         return outputs
 
     def _given(

@@ -1,7 +1,7 @@
 """A model at a given width and precision, which objectives drive without knowing its form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
