@@ -1,5 +1,6 @@
 """The circle's Numba kernels against NumPy."""
 
+import gc
 import re
 from collections import namedtuple
 from pathlib import Path
@@ -20,6 +21,7 @@ from spectralflow.schemes import SCHEMES
 from spectralflow.torus import sampling, sums
 from spectralflow.torus.relu import relu_feature
 from spectralflow_kernels import runge_kutta, series
+from spectralflow_kernels.collector import no_collection
 
 SEEDS = st.integers(0, 2**32)
 
@@ -85,6 +87,26 @@ def test_pair_sums(profile, twin, tolerance, seed, n, m):
         assert_allclose(profile.pair_sums(at, sources, weights), expected, rtol=0, atol=tolerance)
     if twin is not relu_ridge:
         assert_allclose(profile.mutual_sums(sources, weights), expected, rtol=0, atol=tolerance)
+
+
+def test_pair_sums_agree_on_the_cell_at_the_very_edge():
+    """The cell is found by integers, and the place within it by floats."""
+    cell = TWO_PI / len(TABULATED.pieces)
+    points = (np.array([[5], [-700], [9000]]) - 2.0**-30) * cell + 5e-16 * np.arange(-40, 40)
+    found = TABULATED.pair_sums(points.ravel(), np.zeros(1), np.ones(1))
+    expected = kinked(displacement(points.ravel(), np.zeros(1))[:, 0])
+    assert_allclose(found, expected, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_a_pause_leaves_the_collector_as_it_was(was_enabled):
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        with pytest.raises(KeyboardInterrupt), no_collection():
+            raise KeyboardInterrupt
+        assert gc.isenabled() == was_enabled
+    finally:
+        gc.enable()
 
 
 def test_pair_sums_pass_on_nan_and_stay_in_the_table():

@@ -20,6 +20,7 @@ from cases import (
     von_mises,
     wide_flow,
 )
+from spectralflow.torus import forces
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.uniform(0, TWO_PI, 11), RNG.normal(0.3, 0.1, 11)
@@ -105,6 +106,33 @@ def test_relu_particles_converge_to_the_spectral_solution(activation):
     coarse, fine = (sf.compare(grid, cloud).function[0] for cloud in clouds)
     assert fine < min(coarse / 12, 1e-5)
     assert clouds[1].risk[0] == pytest.approx(grid.risk[0], rel=1e-3)
+
+
+@pytest.mark.parametrize("m", [1, 17, 100])
+@pytest.mark.parametrize("length", [TWO_PI, 3.0])
+@pytest.mark.parametrize("is_compiled", [True, False])
+def test_rough_velocity_equals_the_dense_sums(monkeypatch, m, length, is_compiled):
+    monkeypatch.setattr(forces, "_WORTH_PYTHON", float(is_compiled))
+    rng, scale, dt = np.random.default_rng(m), TWO_PI / length, 2.0**-8
+    points, weights, targets = rng.uniform(0.1, 2.9, m), rng.dirichlet(np.ones(m)), X / scale
+    flow = sf.KernelFlow(
+        sf.Kernel.from_displacement(lambda d: np.exp(-abs(d))),
+        sf.Samples(targets),
+        sf.Samples(points, weights),
+        potential=lambda w: np.sin(scale * w),
+        domain=sf.Torus(1, length),
+    )
+
+    def pushes(sources):
+        gaps = displacement(scale * points, scale * sources) / scale
+        return np.sign(gaps) * np.exp(-abs(gaps))
+
+    expected = (
+        pushes(points) @ weights - pushes(targets).mean(axis=1) - scale * np.cos(scale * points)
+    )
+    assert_allclose(velocity(flow, sf.Particles(), dt)[2], expected, rtol=0, atol=1e-9)
+    with pytest.raises(sf.SolveError, match="unstable"):
+        sf.solve(flow, sf.Particles(), 1e32, dt=1e30)
 
 
 def test_two_repelling_particles_part_at_unit_speed():

@@ -43,7 +43,7 @@ def rates(flow, modes, dt):
 
 # 33 and 1025 modes use the least grid, on which one alias has to be removed.
 @pytest.mark.parametrize("modes", [3, 8, 9, 33, 101, 102, 1025])
-@pytest.mark.parametrize("band", [1, 3, 10**6])
+@pytest.mark.parametrize("band", [1, 3, 5, 10**6])
 @pytest.mark.parametrize("reaction", [0, 0.7])
 def test_rate_equals_a_direct_galerkin_convolution(path, modes, band, reaction):
     last, rng = (modes - 1) // 2, np.random.default_rng(modes)

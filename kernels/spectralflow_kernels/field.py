@@ -13,7 +13,7 @@ class Field(NamedTuple):
     diagonal: Array
     matrix: Array
     offset: Array
-    row: int  # the floats in one row along the last axis
+    row: int  # the floats in one row along the last axis; a lone row may count its padding
 
 
 @kernel

@@ -55,6 +55,7 @@ def _cubics(typing: Any, pieces: Any, turns: Any, index: Any, source: Any, back:
     Integer arithmetic finds them long before the vector units could. Even NaN stays in the table.
     """
     word, row = ir.IntType(64), ir.VectorType(ir.DoubleType(), 4)
+    vector = VectorType(turns.dtype, _LANES)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         table = context.make_array(pieces)(context, builder, values[0])
@@ -63,8 +64,9 @@ def _cubics(typing: Any, pieces: Any, turns: Any, index: Any, source: Any, back:
         lead = builder.sub(word(1), builder.shl(values[4], word(_EDGE_BITS)))
         lead = builder.shl(lead, builder.sub(bits, word(_EDGE_BITS)))
         origin = builder.sub(builder.bitcast(values[3], word), lead)
-        own = address(context, builder, turns, values[1], values[2], VectorType(turns.dtype, _LANES))
-        own, start = builder.bitcast(own, word.as_pointer()), builder.bitcast(table.data, row.as_pointer())
+        own = address(context, builder, turns, values[1], values[2], vector)
+        own = builder.bitcast(own, word.as_pointer())
+        start = builder.bitcast(table.data, row.as_pointer())
         rows = []
         for lane in range(_LANES):
             gap = builder.sub(builder.load(builder.gep(own, [word(lane)])), origin)
@@ -72,8 +74,7 @@ def _cubics(typing: Any, pieces: Any, turns: Any, index: Any, source: Any, back:
             rows.append(builder.load(builder.gep(start, [cell]), align=8))
         return context.make_tuple(builder, signature.return_type, columns_of(builder, rows))
 
-    result = types.UniTuple(VectorType(pieces.dtype, _LANES), 4)
-    return result(pieces, turns, types.intp, types.float64, types.intp), lower
+    return types.UniTuple(vector, 4)(pieces, turns, types.intp, types.float64, types.intp), lower
 
 
 @inline
@@ -161,7 +162,7 @@ class PairDynamics(NamedTuple):
             store(out, i, zeros)
             store(sums, i, zeros)
             store(sums, size + i, zeros)
-        for term in range(-1, len(landscapes)):
+        for term in range(-1, len(landscapes)):  # the particles' own potential comes first
             if term < 0:
                 mutual_sums(pieces, turns, weights, sums, 0, size)
             else:

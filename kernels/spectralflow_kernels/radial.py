@@ -92,12 +92,12 @@ class Workspace(NamedTuple):
 
     dim: int
     multiply: int  # the address of `product.multiply`
+    scratch: Array  # SCRATCH numbers, for one thread
     panels: Array  # [panel, coordinate, point]
     sources: Array  # [source, coordinate]
     carried: Array  # a row for each source, which starts with its weight
     sums: Array  # [panel, row, point]
     returned: Array  # flat, with the rows of `carried`; empty unless pairs may count both ways
-    scratch: Array  # SCRATCH numbers, for one thread
 
 
 @inline
@@ -127,7 +127,7 @@ def radial_sums(
     With `both_ways` the points are the sources, the rows of `carried` are whole lines, and each
     pair also adds to its source's row of `returned`.
     """
-    dim, multiply, panels, sources, carried, sums, returned, _ = workspace
+    dim, multiply, _, panels, sources, carried, sums, returned = workspace
     depth, rows, stride = sources.shape[1], sums.shape[1], carried.shape[1]
     loads, totals = carried.reshape(carried.size), sums.reshape(sums.size)
     reach = _REACH / -profile.curvature if depth > dim and profile.curvature else 0.0
@@ -190,7 +190,7 @@ def arrange(
 
     The `given` sources carry their `loads` less `centre`.
     """
-    dim, _, panels, sources, carried, sums, returned, _ = workspace
+    dim, _, _, panels, sources, carried, sums, returned = workspace
     has_squares = sources.shape[1] > dim
     for i in range(len(panels) * LANES):
         row, panel, lane = min(i, len(points) - 1), panels[i // LANES], i % LANES

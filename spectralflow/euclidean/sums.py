@@ -29,7 +29,8 @@ def _carved(spare: Array | None, *shapes: tuple[int, ...]) -> Iterator[Array]:
     A small sum takes less time than several allocations, and new memory is slow to touch.
     """
     sizes = [round_up(math.prod(shape), LANES) for shape in shapes]
-    whole, start = aligned_zeros(sum(sizes)) if spare is None or spare.size < sum(sizes) else spare, 0
+    whole = spare if spare is not None and spare.size >= sum(sizes) else aligned_zeros(sum(sizes))
+    start = 0
     yield whole
     for shape, size in zip(shapes, sizes, strict=True):
         yield np.ndarray(shape, np.float64, whole, 8 * start)
@@ -43,7 +44,9 @@ class PairSums:
     Sums that take turns may share memory: `spare` is another's `memory`.
     """
 
-    def __init__(self, points: Array, sources: Array, loads: int, spare: Array | None = None) -> None:
+    def __init__(
+        self, points: Array, sources: Array, loads: int, spare: Array | None = None
+    ) -> None:
         (n, dim), columns = points.shape, 1 + loads
         self.seconds = n * len(sources) * (8e-10 + 5e-11 * (dim + columns))
         self._is_mutual = is_mutual = points is sources and self.seconds > _WORTH_SYMMETRY
@@ -51,7 +54,7 @@ class PairSums:
         size = count if is_mutual else round_up(n, LANES)
         stride = round_up(columns, LANES) if is_mutual else columns
         depth = dim + 2 * (dim >= _WORTH_PRODUCTS)
-        self.memory, scratch, *arrays = _carved(
+        self.memory, *arrays = _carved(
             spare,
             (SCRATCH,),
             (size // LANES, depth, LANES),
@@ -60,7 +63,8 @@ class PairSums:
             (size // LANES, 1 + columns, LANES),
             (count * stride * is_mutual,),
         )
-        self.workspace = radial.Workspace(dim, multiply_address(np.dtype(np.float64)), *arrays, scratch)
+        multiply = multiply_address(np.dtype(np.float64))
+        self.workspace = radial.Workspace(dim, multiply, *arrays)
         self._size, self._count, self._scratches = size, count, [self.workspace.scratch]
 
     def add(self, profile: Any) -> None:

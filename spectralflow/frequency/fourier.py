@@ -161,11 +161,21 @@ def _transform(p: Array, k: Array, dim: int) -> tuple[Array, str]:
     require_memory(f"{len(k):,} frequencies", 8 * len(k) * len(p), "Give fewer.")
     moving = k[k > 0]
     design, method = waves(p, moving), "Fourier sums"
-    rows = (design - np.append(0, design.mean(axis=0)[1:])).T / len(p)
-    may_fit = dim == 1 and design.shape[1] <= min(len(p), 1025)
-    if may_fit and np.linalg.cond(gram := design.T @ design) <= _WORST_CONDITION**2:
-        rows, method = np.linalg.solve(gram, design.T), "A least-squares fit of the frequencies"
-    cosines, sines = np.split(rows[1:], 2)
+    if dim == 1 and (rows := _least_squares(design)) is not None:
+        method = "A least-squares fit of the frequencies"
+    else:
+        rows = (design - np.append(0, design.mean(axis=0)[1:])).T / len(p)
+    cosines, sines = rows[1 : 1 + len(moving)], rows[1 + len(moving) :]
     if len(moving) < len(k):
         cosines, sines = np.vstack([rows[0], cosines]), np.vstack([0 * p, sines])
     return np.array([cosines, sines]), method + " along a projection" * (dim > 1)
+
+
+def _least_squares(design: Array) -> Array | None:
+    """The matrix that fits these columns to any values, if it can tell them apart."""
+    if design.shape[1] > min(len(design), 1025):
+        return None
+    squares, axes = np.linalg.eigh(design.T @ design)
+    if squares[-1] > _WORST_CONDITION**2 * squares[0]:
+        return None
+    return np.asarray((axes / squares) @ axes.T @ design.T)

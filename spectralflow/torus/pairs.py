@@ -17,7 +17,8 @@ PAIR_SECONDS = 2e-9
 
 def pair_sums(pieces: Array, points: Array, sources: Array, weights: Array) -> tuple[Array, Array]:
     """Σ weight·g(point − source) and its derivative, for g given as cubic pieces."""
-    given, size = (pieces, turns(points), turns(sources)[: len(sources)], weights), padded_size(len(points))
+    size = padded_size(len(points))
+    given = pieces, turns(points), turns(sources)[: len(sources)], weights
     out, seconds = np.empty((2, size)), PAIR_SECONDS * size * len(sources)
     share(pairs.pair_sums, *given, out, size=size, seconds=seconds)
     return out[0, : len(points)], out[1, : len(points)]

@@ -51,7 +51,8 @@ class ParticleSystem(CloudSystem):
         scratch = *aligned_zeros(2, size), partial, *aligned_zeros(2, field.offset.size)
         self.dynamics = motion = series.SeriesDynamics(field, band, padded(self._weights), *scratch)
         if terms.reaction:
-            self.dynamics = series.ReactingSeries(motion, terms.reaction / gain, padded(self._weights))
+            first_weights = motion.weights.copy()
+            self.dynamics = series.ReactingSeries(motion, terms.reaction / gain, first_weights)
         self._gain = gain
         return True
 

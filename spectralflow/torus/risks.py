@@ -79,7 +79,8 @@ class PopulationRisk:
         multiplier = gain * self._volume * self.kernel.modes(bands).real * decay
         offset = multiplier * self._target_series.modes(bands) - gain * external
         diagonal = padded((multiplier * decay).repeat(2))
-        return Field(diagonal, _NO_MATRIX, padded(offset), 2 * decay.shape[-1])
+        row = 2 * decay.shape[-1] if decay.ndim > 1 else diagonal.size
+        return Field(diagonal, _NO_MATRIX, padded(offset), row)
 
 
 class EmpiricalRisk:
