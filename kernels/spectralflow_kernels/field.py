@@ -33,7 +33,6 @@ def apply_field(field: Field, density: Array, potential: Array) -> float:
     summed: float = 2 * total(risk)
     i = 0
     while i < size:  # a range would divide by `row`; any in the padding add 0
-        summed -= item(density, i) * (item(potential, i) - item(offset, i))
-        summed -= item(density, i + 1) * (item(potential, i + 1) - item(offset, i + 1))
+        summed -= total(load(density, i, 2) * (load(potential, i, 2) - load(offset, i, 2)))
         i += row
     return math.pi * summed

@@ -44,6 +44,9 @@ class PythonDynamics:
         """Fill in an adaptive step's stages and return its energy, or NaN to leave that undone."""
         return math.nan
 
+    def overshoots(self, work: Array, dt: float, noise: float) -> bool:
+        return overshoots(work, dt, noise)
+
     def settle(self, y: Array, steps: float, dt: float) -> None:
         """Learn that `y` follows this many steps, and add the last one's noise and constraints.
 
@@ -90,6 +93,11 @@ def _no_quicker_step(self: Dynamics, work: Array, tableau: Array, dt: float) -> 
     return math.nan
 
 
+def _no_noise(self: Dynamics, work: Array, dt: float, noise: float) -> bool:
+    return False
+
+
+tuple_method("overshoots")(lambda self, work, dt, noise: _no_noise)
 tuple_method("try_step")(lambda self, work, tableau, dt: _no_quicker_step)
 tuple_method("rate")(lambda self, y, out: self.instance_class.rate)
 tuple_method("tail")(lambda self, y: self.instance_class.tail)
@@ -260,7 +268,7 @@ def take_steps(
                     break
                 continue
         is_stable = -math.inf < energy <= ceiling(slack, first, lowest)
-        is_stable = is_stable and not (noise and overshoots(work, size, noise))
+        is_stable = is_stable and not (noise and dynamics.overshoots(work, size, noise))
         if phis is not None and not adaptive:
             is_stable &= error_ratio(work, error_weights, size, 0.0, greatest_error, phis) <= 1
         tail = dynamics.tail(trial)

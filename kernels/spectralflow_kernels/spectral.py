@@ -26,6 +26,7 @@ from .simd import (
     reverse_pairs,
     store,
     swap_pairs,
+    total,
     where_less,
 )
 
@@ -45,9 +46,10 @@ def spectral_tail(y: Array, first: int, last: int) -> float:
     """The greatest |ρ̂(k)| / ρ̂(0) for first ≤ k ≤ last."""
     peak = 0.0
     for k in range(first, last + 1):
-        square = y[2 * k] * y[2 * k] + y[2 * k + 1] * y[2 * k + 1]
+        pair = load(y, 2 * k, 2)
+        square = total(pair * pair)
         peak = peak if square <= peak else square
-    return math.sqrt(peak) / float(y[0])
+    return math.sqrt(peak) / float(item(y, 0))
 
 
 @kernel
