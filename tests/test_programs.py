@@ -25,8 +25,10 @@ def thread_count(count):
     with pytest.MonkeyPatch.context() as patch:
         for module in "layer", "stack":
             patch.setattr(f"spectralflow.network.{module}.THREADS", count)
-        yield
-    threads._available.reset(token)
+        try:
+            yield
+        finally:
+            threads._available.reset(token)
 
 
 # name: the model and (d, m, n, outputs)
@@ -77,6 +79,20 @@ def test_leaps_are_the_steps_one_by_one(monkeypatch, name, steps, count):
 )
 def test_leaps_with_noise_and_on_the_sphere(monkeypatch, name, sphere, diffusion, steps):
     check_leaps(monkeypatch, flow_of(name, sphere=sphere, diffusion=diffusion), steps, 2)
+
+
+@pytest.mark.parametrize("steps", ["euler", "rk4", "adam"])
+@pytest.mark.parametrize("m", [5, 301])
+def test_leaps_against_a_teacher(monkeypatch, steps, m):
+    teacher = sf.Teacher("relu", a=np.ones(3), b=np.eye(3))
+    flow = sf.NetworkFlow(sf.TwoLayer("relu", bias=False), teacher, weight_decay=0.1)
+    check_leaps(monkeypatch, (flow, sf.Particles(m)), steps, 2)
+
+
+@pytest.mark.parametrize("steps", ["rk4", "adam", "batches"])
+def test_leaps_with_a_users_activation(monkeypatch, steps):
+    model, data = sf.TwoLayer(sf.Activation(np.sin, np.cos)), sf.Data(*problem(3, 40, 700)[1:])
+    check_leaps(monkeypatch, (sf.NetworkFlow(model, data), sf.Particles(40)), steps, 2)
 
 
 def check_leaps(monkeypatch, flow_and_method, steps, count):
@@ -135,6 +151,22 @@ def test_the_cases_share_their_work_as_they_are_named(name):
     assert ("by neurons" in name) == (recipe.shares is not None and len(recipe.shares[0]) == 2)
     assert (name == "gram") == isinstance(system.dynamics._stored, gram.Gram)
     assert (name == "table") == isinstance(system.dynamics._stored, feature_table.FeatureTable)
+
+
+@pytest.mark.parametrize("name", ["relu", "gelu"])
+@pytest.mark.parametrize("size", [(1, 1, 1, 1), (3, 2001, 333, 1), (300, 50, 700, 3)], ids=str)
+@pytest.mark.parametrize("batch", [None, 37])
+def test_a_users_loss_gives_the_run_of_the_named_one(name, size, batch):
+    parameters, x, y = problem(*size)
+    own = sf.Loss(lambda f, y: ((f - y) ** 2).reshape(len(f), -1).sum(axis=1) / 2, np.subtract)
+    flows = (
+        sf.NetworkFlow(sf.TwoLayer(name), sf.Data(x, y, loss=loss), initial=parameters)
+        for loss in (own, "squared")
+    )
+    with thread_count(3):
+        found, expected = (end_of(f, sf.Particles(), stepper="euler", batch=batch) for f in flows)
+    assert_allclose(found[0], expected[0], rtol=0, atol=1e-13)
+    assert_allclose(found[1], expected[1], rtol=1e-13)
 
 
 def test_busy_helpers_change_nothing():

@@ -12,14 +12,15 @@ from spectralflow_kernels.activations import Identity, Relu
 from spectralflow_kernels.layer import GRADIENT, OUTER_GRADIENT, OUTPUTS, TILE_UNIT, Plan, Scratch
 from spectralflow_kernels.losses import GIVEN
 
-from ..activations import Activation
+from ..activations import Activation, CompiledActivation
 from ..arrays import FloatArray, aligned_zeros, round_up
 from ..losses import Loss
-from ..programs import JOIN, SHORTEST_CALL, Script, joined
+from ..programs import JOIN, SHORTEST_CALL, Program, Script, joined
 from ..threads import SHORTEST_TASK, THREADS, available, schedule, together
 from .layout import Layout
 from .network import Network
 from .packing import Packing
+from .paused import Passes, Paused
 from .python_sweep import InterpolatedSweep, PythonSweep
 from .recipe import Recipe
 from .tangent import layer_tangent_kernel
@@ -28,11 +29,18 @@ from .tiling import Tiling
 _SHORT_PASS = 2e-3  # seconds; a longer one is worth sharing out by itself
 
 
+def _both_ways(plan: Plan) -> tuple[Plan, Plan]:
+    """For one tile: its outputs, and then its pullback from the activations that those left."""
+    back = plan._replace(output_factor=0.0, has_activations=True, has_transposes=True)
+    return plan._replace(cotangent_factor=0.0), back
+
+
 class Layer(Network):
     """f(x) = scale·meanₖ aₖ·σ(bₖ·x + biasₖ), for a layout that starts with b, (bias,) a.
 
     With `smoothing`, each particle is a Gaussian of that standard deviation. With `frozen`, only
-    a gets a gradient. With `bare`, the gradient of b lacks the factor a.
+    a gets a gradient. With `bare`, the gradient of b lacks the factor a. With `whole`, each
+    call of the kernel takes all the neurons, however many.
     """
 
     def __init__(
@@ -44,6 +52,7 @@ class Layer(Network):
         smoothing: float = 0.0,
         frozen: bool = False,
         bare: bool = False,
+        whole: bool = False,
     ) -> None:
         self.activation, self.layout = activation, layout
         self.packing = Packing.of(layout)
@@ -53,7 +62,7 @@ class Layer(Network):
         in_python = isinstance(kernel, Identity)
         by_tables = isinstance(kernel, Relu) and self.outputs == 1
         compiled = partial(relu_layer.relu_sweep if by_tables else kernels.sweep, kernel)
-        self._is_compiled = not in_python
+        self.traces = in_python
         may_interpolate = layout.dtype == np.float64 and not smoothing
         pausing = InterpolatedSweep if may_interpolate else PythonSweep
         self._sweep = pausing(activation) if in_python else compiled
@@ -62,6 +71,7 @@ class Layer(Network):
             activation.seconds(smoothing > 0),
             in_python=in_python,
             by_tables=by_tables,
+            whole=whole,
         )
         plan = tiling.plan(OUTER_GRADIENT if frozen else GRADIENT, scale / layout.neurons)
         self._plan = plan._replace(bare=bare, variance=smoothing**2)
@@ -73,14 +83,14 @@ class Layer(Network):
 
     def _sample_calls(
         self, plan: Plan, w: FloatArray, x: FloatArray, loss: int, labels: FloatArray,
-        outputs: FloatArray, rounds: list[list[slice]],
+        outputs: FloatArray, rounds: list[list[slice]], scratches: dict[int, Scratch] | None = None,
     ) -> Script:  # fmt: skip
         """Give each thread some samples and a gradient of its own."""
-        w = w[: self.layout.used]
+        w, scratches = w[: self.layout.used], scratches or self._scratches
         return [
             [
                 partial(
-                    self._sweep, plan, self._scratches[thread], w, x[part], loss, labels[part],
+                    self._sweep, plan, scratches[thread], w, x[part], loss, labels[part],
                     outputs[part], self._gradients[thread], self._nothing, index > 0,
                 )
                 for thread, part in enumerate(parts)
@@ -154,14 +164,9 @@ class Layer(Network):
             return self._over_samples(plan, w, x, GIVEN, cotangents)[1:]
         return self._over_neurons(plan, w, x, cotangents)
 
-    def outputs_and_pullback(
-        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
-        return self._given(plan, w, x, cotangents)
-
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
-        return self.outputs_and_pullback(w, x, cotangents)[1]
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
+        return self._given(plan, w, x, cotangents)[1]
 
     def gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
@@ -172,9 +177,35 @@ class Layer(Network):
         summed, _, gradients = self._over_samples(plan, w, x, loss.code, labels)
         return summed / len(x), gradients
 
+    def gradient_on(
+        self, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> Callable[[FloatArray], tuple[float, FloatArray]]:
+        if loss.code != GIVEN or self.traces or not self._tiling.takes_all_neurons:
+            return super().gradient_on(x, labels, loss)
+        return Paused(partial(self._passes, x), self.layout.size, self.outputs, labels, loss)
+
+    def _passes(
+        self, x: FloatArray, w: FloatArray, outputs: FloatArray, cotangents: FloatArray
+    ) -> tuple[list[Passes], FloatArray]:
+        threads = len(self._rounds(len(x), SHORTEST_CALL)[0])
+        tiling, rounds = self._tiling.in_single_tiles(len(x), threads)
+        scratches = {thread: tiling.scratch() for thread in range(len(rounds[0]))}
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x), tile=tiling.samples)
+        scripts = (
+            self._sample_calls(own, w, x, GIVEN, cotangents, outputs, rounds, scratches)
+            for own in _both_ways(plan)
+        )
+        passes = [
+            Passes(slice(parts[0].start, parts[-1].stop), Program([ahead]), Program([behind]))
+            for parts, ahead, behind in zip(rounds, *scripts, strict=True)
+        ]
+        return passes, self._gradients[: len(scratches)]
+
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
-        if loss.code == GIVEN or not (self._is_compiled and self._tiling.takes_all_neurons):
+        if loss.code == GIVEN or not self._tiling.takes_all_neurons:
             return None
+        if self.traces:
+            return self._recipe_from_table(x, labels, loss)
         plan = self._plan._replace(cotangent_factor=self.scale / len(x))
         if shares := self._tiling.shares(len(x)):
             return self._recipe_by_neurons(plan, x, loss.code, labels, shares)
@@ -184,6 +215,28 @@ class Layer(Network):
             return joined(self._sample_calls(plan, w, x, loss.code, labels, outputs, rounds))
 
         return Recipe(script, self._gradients[: len(rounds[0])], len(x))
+
+    def _recipe_from_table(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
+        """For an activation in Python, which is called only if some z leaves its table."""
+        if not (isinstance(self._sweep, InterpolatedSweep) and (table := self._sweep.table)):
+            return None
+        tabled, frozen = CompiledActivation("table", table), self._plan.level < GRADIENT
+        twin = Layer(tabled, self.layout, scale=self.scale, frozen=frozen, bare=self.bare)
+        if recipe := twin.recipe(x, labels, loss):
+            recipe.fallback = partial(self.gradient, x=x, labels=labels, loss=loss)
+        return recipe
+
+    def is_stale(self) -> bool:
+        return isinstance(self._sweep, InterpolatedSweep) and self._sweep.is_stale()
+
+    def pullback_script(
+        self, w: FloatArray, x: FloatArray, cotangents: FloatArray, outputs: FloatArray
+    ) -> tuple[Script, FloatArray]:
+        """For a `whole` layer: calls that fill `outputs` and `pullback`'s rows, and those rows."""
+        plan = self._plan._replace(cotangent_factor=self.scale / len(x))
+        rounds = self._rounds(len(x), SHORTEST_CALL)
+        calls = self._sample_calls(plan, w, x, GIVEN, cotangents, outputs, rounds)
+        return joined(calls), self._gradients[: len(rounds[0])]
 
     def _recipe_by_neurons(
         self, plan: Plan, x: FloatArray, loss: int, labels: FloatArray, shares: list[slice]
@@ -207,8 +260,7 @@ class Layer(Network):
         def script(w: FloatArray) -> Script:
             calls: Script = []
             for tile in (slice(start, start + plan.tile) for start in range(0, len(x), plan.tile)):
-                forward = plan._replace(cotangent_factor=0.0, has_transposes=tile.start > 0)
-                back = plan._replace(output_factor=0.0, has_activations=True, has_transposes=True)
+                forward, back = _both_ways(plan._replace(has_transposes=tile.start > 0))
                 partial_sums = np.empty((len(shares), *labels[tile].shape), w.dtype)
                 calls += [sweeps(forward, w, tile, partial_sums), *JOIN]
                 calls += [[partial(kernels.add_up, partial_sums, own[tile]) for own in totals]]

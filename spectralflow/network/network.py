@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,6 @@ class Network(ABC):
     @abstractmethod
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         """The gradient of the mean over samples of cotangent·f(x)."""
-
-    def outputs_and_pullback(
-        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        return self.forward(w, x), self.pullback(w, x, cotangents)
 
     def held_gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
@@ -102,8 +98,14 @@ class Network(ABC):
         summed, cotangents = loss.apply(self.forward(w, x), labels)
         return summed / len(x), self.pullback(w, x, np.ascontiguousarray(cotangents))
 
+    def gradient_on(
+        self, x: FloatArray, labels: FloatArray, loss: Loss
+    ) -> Callable[[FloatArray], tuple[float, FloatArray]]:
+        """`gradient` on whatever these arrays hold at the time, for many calls."""
+        return partial(self.gradient, x=x, labels=labels, loss=loss)
+
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
-        """`gradient` on whatever these arrays hold at the time, if kernels alone can give it."""
+        """The same, if kernels alone can give it."""
         return None
 
     def is_stale(self) -> bool:
