@@ -28,7 +28,7 @@ from .simd import (
 
 LANES = BLOCK // 2  # points in a panel
 WIDTH = 4 * LANES  # points at a time
-TILE = 48  # sources at a time; their number must be a multiple of SOURCE_UNIT
+TILE = 96  # sources at a time; their number must be a multiple of SOURCE_UNIT
 SOURCE_UNIT = 12
 SCRATCH = 2 * TILE * WIDTH
 CELLS_PER_OCTAVE, OCTAVES = 256, 128  # of r² in a table, centred on 1
@@ -92,12 +92,12 @@ class Workspace(NamedTuple):
 
     dim: int
     multiply: int  # the address of `product.multiply`
+    scratch: Array  # SCRATCH numbers, for one thread
     panels: Array  # [panel, coordinate, point]
     sources: Array  # [source, coordinate]
     carried: Array  # a row for each source, which starts with its weight
     sums: Array  # [panel, row, point]
     returned: Array  # flat, with the rows of `carried`; empty unless pairs may count both ways
-    scratch: Array  # SCRATCH numbers, for one thread
 
 
 @inline
@@ -127,7 +127,7 @@ def radial_sums(
     With `both_ways` the points are the sources, the rows of `carried` are whole lines, and each
     pair also adds to its source's row of `returned`.
     """
-    dim, multiply, panels, sources, carried, sums, returned, _ = workspace
+    dim, multiply, _, panels, sources, carried, sums, returned = workspace
     depth, rows, stride = sources.shape[1], sums.shape[1], carried.shape[1]
     loads, totals = carried.reshape(carried.size), sums.reshape(sums.size)
     reach = _REACH / -profile.curvature if depth > dim and profile.curvature else 0.0
@@ -190,7 +190,7 @@ def arrange(
 
     The `given` sources carry their `loads` less `centre`.
     """
-    dim, _, panels, sources, carried, sums, returned, _ = workspace
+    dim, _, _, panels, sources, carried, sums, returned = workspace
     has_squares = sources.shape[1] > dim
     for i in range(len(panels) * LANES):
         row, panel, lane = min(i, len(points) - 1), panels[i // LANES], i % LANES
@@ -208,7 +208,10 @@ def arrange(
         carried[j, 0] = weight = weights[j]
         for column in range(loads.shape[1]):
             carried[j, 1 + column] = weight * (loads[j, column] - centre[column])
-    for out in sums.reshape(sums.size), returned:
+        for column in range(1 + loads.shape[1], carried.shape[1]):
+            carried[j, column] = 0.0
+    padding = carried.reshape(carried.size)[len(given) * carried.shape[1] :]
+    for out in sums.reshape(sums.size), returned, padding:
         for i in range(out.size):
             out[i] = 0.0
 

@@ -34,6 +34,10 @@ class Network(ABC):
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
         """f(x), with shape (n, outputs)."""
 
+    def forward_each(self, states: Sequence[FloatArray], x: FloatArray) -> FloatArray:
+        """`forward` for each of these states, stacked."""
+        return np.array([self.forward(w, x).copy() for w in states])
+
     @abstractmethod
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         """The gradient of the mean over samples of cotangent·f(x)."""
