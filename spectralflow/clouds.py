@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from spectralflow_kernels.runge_kutta import PythonDynamics
+from spectralflow_kernels.populations import Growing, Growth, Noise, Noisy, grow, reweigh, shake
+from spectralflow_kernels.runge_kutta import Dynamics, PythonDynamics
 
 from .arrays import Array, aligned_zeros, padded, padded_size
 from .errors import SolveError, Undefined
 from .krylov import has_negative_mode
 from .methods import Particles, SmoothedParticles
-from .randomness import NOISE, Draws
+from .randomness import NOISE, Draws, new_key
 from .system import System, Variables
 from .terms import Terms
 
@@ -96,18 +97,39 @@ class CloudSystem(System):
     `mobilities` are the squared units of the state per unit of length, for each axis.
     """
 
-    def __init__(self, points: Array, weights: Array, mobilities: Array, terms: Terms) -> None:
+    def __init__(
+        self, points: Array, weights: Array, mobilities: Array, terms: Terms, seed: int | None
+    ) -> None:
         self._weights, self._mobilities, self._terms = weights, mobilities, terms
         self._shape = len(mobilities), padded_size(len(points))
         self._in_python: _Cloud | None = None  # compiled dynamics may not run as Python
         self._units = 1.0, 1.0  # the state's own length and rate
         self.start = by_axis(points, more_rows=bool(terms.growth)).ravel()
+        self._present = present = padded(weights)  # the weights that the forces read
+        self._growth = self._noise = None
+        if terms.growth:
+            self._growth = Growth(terms.growth, terms.birth_share, padded(weights), present)
+        if terms.diffusion:
+            key, variances = new_key(Draws(seed, NOISE).at(0)), 2 * terms.diffusion * mobilities
+            self._noise = Noise(key, variances, aligned_zeros(*self._shape))
 
-    def _move_by(self, forces: Forces, seed: int | None) -> None:
-        self._in_python = _Cloud(forces, padded(self._weights), self._mobilities, self._terms, seed)
+    @property
+    def noise(self) -> float:  # type: ignore[override]
+        """It is not watched at a kink, where the velocity jumps however short the step."""
+        if self._noise is None or self.safe_step is not None:
+            return 0.0
+        return float(self._noise.variances.sum()) * self._shape[1]
+
+    def _move_by(self, forces: Forces) -> None:
+        self._in_python = _Cloud(forces, self._present, self._mobilities, self._growth, self._noise)
         self.dynamics = self._in_python
-        if self.safe_step is None:  # at a kink the velocity jumps, however short the step
-            self.noise = 2 * self._terms.diffusion * self._mobilities.sum() * self._shape[1]
+
+    def _compile(self, motion: Dynamics | None, gain: float = 1.0) -> None:
+        """Step with no Python, around any motion that reads `_present` and has `gain` times μ."""
+        if motion and self._growth:
+            self.dynamics = Growing(motion, self._growth._replace(speed=self._growth.speed / gain))
+        elif motion:
+            self.dynamics = Noisy(motion, self._noise) if self._noise else motion
 
     def _cloud(self, y: Array) -> tuple[Array, Array]:
         """New arrays of the points and their weights."""
@@ -146,29 +168,23 @@ class CloudSystem(System):
 
 class _Cloud(PythonDynamics):
     def __init__(
-        self, forces: Forces, weights: Array, mobilities: Array, terms: Terms, seed: int | None
-    ) -> None:
-        self._forces, self._weights, self._terms = forces, weights, terms
+        self, forces: Forces, weights: Array, mobilities: Array, growth: Growth | None,
+        noise: Noise | None,
+    ) -> None:  # fmt: skip
+        self._forces, self._weights, self._growth, self._noise = forces, weights, growth, noise
         self._shape, self._split = (len(mobilities), weights.size), mobilities.size * weights.size
         self._mobilities, self._is_scaled = mobilities[:, None], bool(np.any(mobilities != 1))
-        self._noise = Draws(seed, NOISE) if terms.diffusion else None
 
     def rate(self, y: Array, out: Array) -> float:
-        terms, split = self._terms, self._split
+        growth, split = self._growth, self._split
         factors, chemical, velocity = y[split:], out[split:], out[:split].reshape(self._shape)
-        weights = self._weights * factors if terms.growth else self._weights
-        energy = self._forces(y[:split].reshape(self._shape), weights, velocity, chemical)
+        if growth:
+            reweigh(growth, factors)
+        energy = self._forces(y[:split].reshape(self._shape), self._weights, velocity, chemical)
         if self._is_scaled:
             velocity *= self._mobilities
-        if terms.growth:
-            chemical -= terms.birth_share * np.sum(weights * chemical) / weights.sum()
-            chemical *= -terms.growth * factors * (self._weights > 0)
-            if factors.min() < -1e-6:  # the step overshot
-                return math.inf
-        return energy
+        return energy if not growth or grow(growth, factors, chemical) else math.inf
 
     def settle(self, y: Array, steps: float, dt: float) -> None:
-        if dt and self._noise is not None:
-            kicks = self._noise.at(int(steps)).standard_normal(self._shape)
-            kicks *= np.sqrt(2 * self._terms.diffusion * dt * self._mobilities)
-            y[: self._split] += kicks.ravel()
+        if dt and self._noise:
+            shake(self._noise, y, float(steps), dt)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from .indirect import call_at
 from .jit import Array, kernel
 from .radial import LANES, Workspace, arrange, radial_sums
+from .runge_kutta import copy_row
 from .simd import BLOCK, full_like, item, load, store, total
 
 
@@ -83,20 +84,24 @@ def whole_pull(pull: Pull, weights: Array, velocity: Array, chemical: Array) -> 
 
 
 class CloudDynamics(NamedTuple):
-    """For a small cloud that only moves, and under pulls of one kind."""
+    """The motion of a small cloud, under pulls of one kind."""
 
     pulls: tuple[Pull, ...]
     address: int  # of `whole_pull`
     weights: Array
+    chemical: Array  # scratch, which is empty unless μ is needed
 
     def rate(self, y: Array, out: Array) -> float:
         rows, weights = self.pulls[0].rows, self.weights
         shape, energy = (rows.shape[1], weights.size), 0.0
-        velocity, nothing = out.reshape(shape), out[:0]
-        begin_forces(y.reshape(shape), rows, velocity, nothing)
+        velocity = out.reshape(shape)
+        begin_forces(y.reshape(shape), rows, velocity, self.chemical)
         for pull in self.pulls:
-            energy += call_at(self.address, (pull, weights, velocity, nothing))
+            energy += call_at(self.address, (pull, weights, velocity, self.chemical))
         return energy
+
+    def chemical_into(self, out: Array) -> None:
+        copy_row(self.chemical, out)
 
     def tail(self, y: Array) -> float:
         return 0.0

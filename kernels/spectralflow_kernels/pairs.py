@@ -144,7 +144,7 @@ class Landscape(NamedTuple):
 
 
 class PairDynamics(NamedTuple):
-    """For a few particles that only move, under an even kernel and in fixed potentials."""
+    """The motion of a few particles, under an even kernel and in fixed potentials."""
 
     pieces: Array
     landscapes: tuple[Landscape, ...]

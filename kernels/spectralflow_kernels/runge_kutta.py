@@ -97,11 +97,15 @@ def _no_noise(self: Dynamics, work: Array, dt: float, noise: float) -> bool:
     return False
 
 
-tuple_method("overshoots")(lambda self, work, dt, noise: _no_noise)
+tuple_method("overshoots")(
+    lambda self, work, dt, noise: getattr(self.instance_class, "overshoots", _no_noise)
+)
 tuple_method("try_step")(lambda self, work, tableau, dt: _no_quicker_step)
 tuple_method("rate")(lambda self, y, out: self.instance_class.rate)
 tuple_method("tail")(lambda self, y: self.instance_class.tail)
-tuple_method("settle")(lambda self, y, steps, dt: _nothing_to_settle)
+tuple_method("settle")(
+    lambda self, y, steps, dt: getattr(self.instance_class, "settle", _nothing_to_settle)
+)
 
 
 @inline

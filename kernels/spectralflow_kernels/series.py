@@ -85,23 +85,5 @@ class SeriesDynamics(NamedTuple):
     def tail(self, y: Array) -> float:
         return 0.0
 
-
-class ReactingSeries(NamedTuple):
-    """The same with a reaction. The state goes on with the factors that the weights grew by."""
-
-    motion: SeriesDynamics  # whose weights are scratch
-    reaction: float
-    weights: Array
-
-    def rate(self, y: Array, out: Array) -> float:
-        motion, size = self.motion, self.weights.size
-        for i in range(0, size, BLOCK):
-            store(motion.weights, i, load(self.weights, i, BLOCK) * load(y, size + i, BLOCK))
-        energy = motion.rate(y[:size], out[:size])
-        sum_series(motion.potential, motion.band, motion.cosines, motion.sines, out[size:])
-        for i in range(size, 2 * size, BLOCK):
-            store(out, i, -self.reaction * load(out, i, BLOCK) * load(y, i, BLOCK))
-        return energy
-
-    def tail(self, y: Array) -> float:
-        return 0.0
+    def chemical_into(self, out: Array) -> None:
+        sum_series(self.potential, self.band, self.cosines, self.sines, out)

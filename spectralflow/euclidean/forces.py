@@ -8,7 +8,7 @@ from spectralflow_kernels import cloud as kernels
 from spectralflow_kernels.indirect import address_of
 from spectralflow_kernels.radial import Gaussian
 
-from ..arrays import Array, padded
+from ..arrays import Array, aligned_zeros, padded
 from ..clouds import require_overlap
 from ..threads import SHORTEST_TASK
 from .potential import blurred
@@ -42,16 +42,17 @@ class CloudForces:
             self._pulls.append((pull, sums))
 
     def compiled(self, weights: Array) -> kernels.CloudDynamics | None:
-        """The same motion with no Python, if there is no other term and no use for threads."""
+        """The same motion with no Python, unless it needs a potential, log ρ or threads."""
         problem, pulls = self._problem, tuple(pull for pull, _ in self._pulls)
         if (
-            (problem.potential or problem.terms.diffusion or problem.terms.growth)
+            (problem.potential or problem.terms.needs_logarithm)
             or len({type(pull.profile) for pull in pulls}) != 1
             or any(sums.seconds > 2 * SHORTEST_TASK for _, sums in self._pulls)
         ):
             return None
         address = address_of(kernels.whole_pull, pulls[0], weights, self._rows, weights)
-        return kernels.CloudDynamics(pulls, address, weights)
+        chemical = aligned_zeros(weights.size if problem.terms.growth else 0)
+        return kernels.CloudDynamics(pulls, address, weights, chemical)
 
     def __call__(self, points: Array, weights: Array, velocity: Array, chemical: Array) -> float:
         kernels.begin_forces(points, self._rows, velocity, chemical)

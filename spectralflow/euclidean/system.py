@@ -7,7 +7,7 @@ import numpy as np
 
 from spectralflow_kernels.runge_kutta import Slack
 
-from ..arrays import Array, padded
+from ..arrays import Array
 from ..checks import require_memory
 from ..clouds import CloudSystem, kept_as_given, smoothing_of
 from ..methods import Particles
@@ -27,7 +27,7 @@ class EuclideanSystem(CloudSystem):
         # The tolerance is relative, so a cloud far from the origin is held relative to itself.
         mean = points.mean(axis=0)
         self._origin = np.where(np.abs(mean) > 10 * problem.radius, mean, 0.0)
-        super().__init__(points - self._origin, weights, np.ones(dim), problem.terms)
+        super().__init__(points - self._origin, weights, np.ones(dim), problem.terms, method.seed)
         self._units = problem.radius, problem.rate
 
         slopes = np.abs(problem.kernel_at(problem.radius * np.geomspace(1e-9, 1, 28))[1])
@@ -42,8 +42,8 @@ class EuclideanSystem(CloudSystem):
                 )
         self.least_step = 1e-5 / problem.rate  # a user's function may have a kink anywhere
         forces = CloudForces(problem, len(weights), self._variance, self._origin)
-        self._move_by(forces, method.seed)
-        self.dynamics = forces.compiled(padded(weights)) or self.dynamics
+        self._move_by(forces)
+        self._compile(forces.compiled(self._present))
 
     def read(self, t: float, y: Array) -> EuclideanState:
         points, weights = self._cloud(y)

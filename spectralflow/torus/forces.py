@@ -58,7 +58,7 @@ def forces_on(problem: Problem, size: int, smoothing: float | None) -> Forces:
 def compiled_pairs(problem: Problem, weights: Array, mobility: float) -> PairDynamics | None:
     """The motion of point particles under a rough kernel with no Python, if they are few."""
     risk, potential, size = problem.risk, problem.potential, weights.size
-    if problem.terms.diffusion or problem.terms.growth or not isinstance(risk, PopulationRisk):
+    if problem.terms.growth or not isinstance(risk, PopulationRisk):
         return None
     if risk.kernel.smooth or not risk.kernel.sums_by_pieces:
         return None

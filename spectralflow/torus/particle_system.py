@@ -9,7 +9,7 @@ from spectralflow_kernels import series
 from spectralflow_kernels.field import Field
 from spectralflow_kernels.runge_kutta import Slack
 
-from ..arrays import Array, aligned_zeros, padded
+from ..arrays import Array, aligned_zeros
 from ..clouds import CloudSystem, smoothing_of
 from ..methods import Particles
 from ..system import Stepping
@@ -28,20 +28,20 @@ class ParticleSystem(CloudSystem):
         self._problem, self._smoothing = problem, smoothing_of(method, problem.terms)
         self._by_pairs = self._smoothing is None and not problem.is_smooth
         cloud = place_particles(problem, method)
-        super().__init__(cloud.points, cloud.weights, problem.domain._scales**2, problem.terms)
+        mobilities = problem.domain._scales**2
+        super().__init__(cloud.points, cloud.weights, mobilities, problem.terms, method.seed)
         self._gain, self._units = 1.0, (1.0, problem.rate)
         if not self._compile_whole():
             forces = forces_on(problem, self._shape[1], self._smoothing)
             self.safe_step = self._step_across_kinks() if self._by_pairs else None
-            self._move_by(forces, method.seed)
+            self._move_by(forces)
             if self._by_pairs:
-                whole = compiled_pairs(problem, padded(self._weights), float(self._mobilities[0]))
-                self.dynamics = whole or self.dynamics
+                self._compile(compiled_pairs(problem, self._present, float(mobilities[0])))
 
     def _compile_whole(self) -> bool:
         """Few particles on the circle take a microsecond a step, too little to leave Numba for."""
         problem, terms, size = self._problem, self._terms, self._shape[1]
-        if problem.domain.dim > 1 or self._by_pairs or terms.diffusion or terms.birth_death:
+        if problem.domain.dim > 1 or self._by_pairs or terms.needs_logarithm:
             return False
         decay, gain = series_decay(problem, self._smoothing), float(self._mobilities[0])
         band, field = len(decay) - 1, problem.field(decay, gain)
@@ -49,10 +49,7 @@ class ParticleSystem(CloudSystem):
             return False
         partial = aligned_zeros(series.PARTIAL_SUMS * (2 * band + 2))
         scratch = *aligned_zeros(2, size), partial, *aligned_zeros(2, field.offset.size)
-        self.dynamics = motion = series.SeriesDynamics(field, band, padded(self._weights), *scratch)
-        if terms.reaction:
-            first_weights = motion.weights.copy()
-            self.dynamics = series.ReactingSeries(motion, terms.reaction / gain, first_weights)
+        self._compile(series.SeriesDynamics(field, band, self._present, *scratch), gain)
         self._gain = gain
         return True
 
