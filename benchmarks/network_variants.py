@@ -159,6 +159,13 @@ def _feature_race(model, features, d, m, n, steps, outputs=1) -> Row:
         first = jnp.concatenate(list(outer.values()))
         return jax.lax.fori_loop(0, steps, lambda _, a: a - gram @ a + pull, first)[:m]
 
+    @jax.jit
+    def by_samples(matrices):
+        matrix = jnp.hstack([matrices[name] for name in outer])
+        gram, pull = matrix @ matrix.T * (DT / (m * n)), y - combine(matrices, outer)
+        mix = jax.lax.fori_loop(0, steps, lambda _, c: c - gram @ c + pull, jnp.zeros_like(y))
+        return outer[model.outer[0]] + (mix.T @ matrices[model.outer[0]]).T * (DT / n)
+
     once, run = jax.jit(features), jax.jit(descend, static_argnums=1)
     jobs = {
         "ours": _ours(flow, sf.Particles(), steps, model.outer[0]),
@@ -167,6 +174,8 @@ def _feature_race(model, features, d, m, n, steps, outputs=1) -> Row:
     }
     if m < 4000:  # beyond, forming it takes longer than all the steps
         jobs["JAX, with the Gram matrix"] = lambda: np.asarray(by_gram(once(start, x)))
+    if m < 4000 and n < len(outer) * m:
+        jobs["JAX, with the samples' Gram matrix"] = lambda: np.asarray(by_samples(once(start, x)))
     return best_row(f"{work}, fixed", race(jobs, rounds=3, agree_to=1e-10), steps, 2)
 
 

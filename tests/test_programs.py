@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 import spectralflow as sf
 from network_twins import QUARTIC, problem
 from spectralflow import threads
-from spectralflow.network import descent, feature_table, gram, leaping, steppers
+from spectralflow.network import descent, dual, feature_table, gram, leaping, steppers
 from spectralflow.programs import JOIN, Program
 from spectralflow_kernels import runge_kutta
 from spectralflow_kernels.stack import scale_and_add
@@ -38,8 +38,9 @@ CASES = {
     "waves by neurons": (sf.FourierFeatures(train_inner=True), (6, 381, 70, 1)),
     "products by neurons": (sf.ProductFeatures("relu", "tanh", train_inner=True), (6, 381, 70, 2)),
     "products by samples": (sf.ProductFeatures("relu", "tanh", train_inner=True), (3, 40, 700, 1)),
-    "gram": (sf.RandomFeatures("tanh"), (5, 601, 400, 1)),
-    "table": (sf.FourierFeatures(), (5, 601, 300, 2)),
+    "gram": (sf.RandomFeatures("tanh"), (5, 601, 500, 1)),
+    "dual": (sf.FourierFeatures(), (5, 301, 403, 2)),
+    "table": (sf.FourierFeatures(), (5, 201, 350, 2)),
     "chain": (sf.ResNet(3, "tanh"), (5, 77, 211, 1)),
 }
 STEPS = {
@@ -113,6 +114,7 @@ def test_the_cases_share_their_work_as_they_are_named(name):
     script = recipe.script(system.start)
     assert max(map(len, script)) == (1 if name == "one thread" else 2)
     assert ("by neurons" in name) == (recipe.shares is not None and len(recipe.shares[0]) == 2)
+    assert (name == "dual") == isinstance(system.dynamics, dual.DualDescent)
     assert (name == "gram") == isinstance(system.dynamics._stored, gram.Gram)
     assert (name == "table") == isinstance(system.dynamics._stored, feature_table.FeatureTable)
 
@@ -133,7 +135,7 @@ def test_shared_neurons_against_the_twin(name, size):
         check_layer(name, size, "logistic", bias=False)
 
 
-@pytest.mark.parametrize("name", ["by samples", "gram", "chain"])
+@pytest.mark.parametrize("name", ["by samples", "gram", "dual", "chain"])
 def test_a_leap_fails_where_the_steps_would(monkeypatch, name):
     def failure():
         with pytest.raises(sf.SolveError, match="too large") as caught:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import spectralflow as sf
 from network_twins import ACTIVATIONS, DATA, LOSSES, TEACHER, X, Y, measured_velocity, problem
 from spectralflow import threads
-from spectralflow.network import feature_table, gram
+from spectralflow.network import feature_table, symmetric
 from test_layer import check_finite_differences
 
 KINDS = ["fourier", "relu tanh", "smoothed cos", "own tanh"]
@@ -115,7 +115,7 @@ def test_a_table_too_large_to_store_gives_the_same_run(monkeypatch, kind, smooth
     flow = sf.NetworkFlow(model_of(kind), DATA, weight_decay=0.01)
     stored = sf.solve(flow, method, 5, dt=0.25)[-1].function(X)
     monkeypatch.setattr(feature_table, "LARGEST_BYTES", 0)
-    monkeypatch.setattr(gram, "_MOST_FEATURES", 0)
+    monkeypatch.setattr(symmetric, "LARGEST_SIZE", 0)
     monkeypatch.delattr(feature_table, "sweep_table")
     assert_allclose(sf.solve(flow, method, 5, dt=0.25)[-1].function(X), stored, atol=1e-13)
 

@@ -7,11 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from ..arrays import FloatArray, padded_size
+from spectralflow_kernels.layer import TILE_UNIT
+from spectralflow_kernels.simd import LINE_BYTES
+from spectralflow_kernels.symmetric import LANES
+
+from ..arrays import FloatArray, padded_size, round_up
 from .recipe import Recipe
 
 if TYPE_CHECKING:
     from .network import Network
+
+# Not a share of the free memory, since a resumed run must take the same path to the last bit.
+LARGEST_BYTES = 2**29
+CACHED_BYTES = 2**25  # a larger table comes from memory, several times slower
+_PROBES = 16  # samples of each kind, from which rounding is judged
 
 
 class StoredFeatures(ABC):
@@ -49,3 +58,23 @@ class StoredFeatures(ABC):
     def rounding(self, w: FloatArray, scale: float) -> float:
         """Any more than the usual error in the risk of a run from w, with labels of this scale."""
         return 0.0
+
+    def gram_rounding(self, w: FloatArray, scale: float) -> float:
+        """With a Gram matrix, terms cancel that grow over as many as a billion steps."""
+        outputs = self._network.outputs
+        lines = w[self.entries[: self.features * outputs]].reshape(-1, outputs, LANES)
+        if not (weights := np.abs(lines).sum(axis=1).ravel()).any():
+            return 1e-7 * scale
+        n, norms = len(self._x), np.einsum("ij,ij->i", self._x, self._x)
+        typical = np.arange(0, n, 1 + n // _PROBES)
+        outliers = np.argpartition(norms, max(0, n - _PROBES))[-_PROBES:]
+        features = np.zeros((len(typical) + len(outliers), self.features))
+        self._write(w, np.concatenate([typical, outliers]), features)
+        terms = (np.abs(features) * weights).sum(axis=1) / self._network.packing.neurons
+        terms[len(typical) :] /= n**0.5  # each of these stands for itself alone
+        return 1e-7 * scale + 1e-11 * float(terms.max()) ** 2
+
+
+def table_bytes(network: "Network", outer: Sequence[str], samples: int) -> int:
+    row_bytes = LINE_BYTES * len(outer) * network.packing.layouts[-1].panels
+    return round_up(samples, TILE_UNIT) * row_bytes
