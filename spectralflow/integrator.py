@@ -155,6 +155,13 @@ class Integrator:
         self.system(cursor)
         return self._cursor_at(cursor.rows[0], cursor.clock)
 
+    def adopted(self, cursor: Cursor) -> Cursor:
+        """A file's state may lack the last entries, which then take their starting values."""
+        y, start = cursor.rows[0], self.system(cursor).start
+        if y.size >= start.size:
+            return cursor
+        return self._cursor_at(np.concatenate([y, start[y.size :]]), cursor.clock)
+
     def speed(self, cursor: Cursor) -> float:
         system, (y, slope) = self.system(cursor), cursor.rows
         is_apart = self.scheme.is_exponential and system.linear is not None

@@ -170,7 +170,8 @@ def resume(
     integrator = Integrator(
         solution.flow, solution.method, start.stepping, t_end, start.cursor.level
     )
-    start = dataclasses.replace(start, t_end=max(t_end, start.t_end), pending=times)
+    cursor = integrator.adopted(start.cursor)
+    start = dataclasses.replace(start, cursor=cursor, t_end=max(t_end, start.t_end), pending=times)
     steady = _steady_speed(until_steady, integrator, start.cursor)
     return Run(integrator, start, callback, journal, steady, solution).finish(progress)
 

@@ -9,12 +9,12 @@ from spectralflow_kernels import descent
 from spectralflow_kernels.normals import normals
 from spectralflow_kernels.runge_kutta import PythonDynamics
 
-from ..arrays import Array, FloatArray
+from ..arrays import Array, FloatArray, aligned_zeros
 from ..randomness import BATCHES, NOISE, Draws, new_key
 from ..system import Stepping
 from .leaping import Leaps
 from .network import Network
-from .objectives import Recorded, Walkers
+from .objectives import Gradient, Recorded, Walkers
 from .problem import Problem
 from .stored import StoredFeatures
 
@@ -41,10 +41,7 @@ class Descent(PythonDynamics):
     ) -> None:
         self._problem, self._stepping, self._network = problem, stepping, network
         self._packing, self._ceiling, self._step = network.packing, ceiling, 0
-        draws = Draws(seed, BATCHES)
-        self._gradient = gradient = problem.objective.gradient(
-            self._prepare(), stepping.batch, draws
-        )
+        self._gradient = gradient = self._new_gradient(Draws(seed, BATCHES))
         self._stored = gradient if isinstance(gradient, StoredFeatures) else None
         self._recorded = gradient if isinstance(gradient, Recorded) else None
         self._rates, self._sphere = self._packing.pack(problem.rates), problem.sphere
@@ -59,6 +56,9 @@ class Descent(PythonDynamics):
         self._noise = Draws(seed, NOISE)
         self._kicks = np.sqrt(2 * problem.diffusion * self._rates) if problem.diffusion else None
         self._leaps: Leaps | None = None
+
+    def _new_gradient(self, draws: Draws) -> Gradient | Walkers:
+        return self._problem.objective.gradient(self._prepare(), self._stepping.batch, draws)
 
     def _prepare(self) -> Network:
         """What the objective is to drive, which a stepper may wrap."""
@@ -75,6 +75,12 @@ class Descent(PythonDynamics):
         walkers = [self._gradient.start(w)] if isinstance(self._gradient, Walkers) else []
         rest = [np.zeros_like(w)] * self.moments + walkers
         return np.concatenate([w, *rest]) if rest else w
+
+    def parameters(self, y: FloatArray) -> FloatArray:
+        """A copy of the packed parameters that a state stands for."""
+        w = aligned_zeros(self._packing.size, dtype=y.dtype)
+        w[:] = y[: w.size]
+        return w
 
     def rounding(self, w: FloatArray) -> float:
         """Any more than the usual error in the energy of a run that starts at w."""

@@ -27,6 +27,7 @@ class Network(ABC):
 
     packing: Packing
     outputs: int
+    linear_in: Sequence[str] = ()  # the outer parameters, if it is one layer of fixed features
 
     @abstractmethod
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:

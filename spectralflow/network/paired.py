@@ -1,7 +1,7 @@
 """A layer whose neurons each have two halves, run as a `Layer` of twice the width."""
 
 from collections.abc import Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from ..activations import Activation
 from ..arrays import FloatArray, aligned_zeros
 from ..losses import Loss
 from ..programs import JOIN, Script
-from .feature_table import each_tile, stored_features
+from .feature_table import stored_features
+from .feature_writer import FeatureWriter
 from .layer import Layer
 from .layout import Layout
 from .network import Network
@@ -39,6 +40,7 @@ class PairedLayer(Network):
         self.packing, self._scale = packing, scale
         self._outer = list(dict.fromkeys(halves["a"]))
         self._is_linear = set(packing.structure.names) <= {*self._outer, *frozen}
+        self.linear_in = self._outer if self._is_linear else ()
         shapes = {name: packing.structure.share(pair[0]) for name, pair in halves.items()}
         layout = Layout(shapes, 2 * packing.neurons, packing.dtype)
         self._layer = Layer(
@@ -93,13 +95,13 @@ class PairedLayer(Network):
     def write_features(
         self, w: FloatArray, x: FloatArray, names: Sequence[str], out: FloatArray
     ) -> None:
-        def take(tile: slice, values: FloatArray) -> None:
-            halves = values[:, ::2], values[:, 1::2]
-            each = [halves[0] + halves[1]] if len(self._outer) == 1 else halves
-            for index, name in enumerate(names):
-                np.multiply(each[self._outer.index(name)], self._scale, out=out[tile, index])
+        # Halves that share their outer weight each hold half of its feature.
+        lanes, factor = list(map(self._outer.index, names)), 2 * self._scale / len(self._outer)
+        self._writer(self._widen(w), x, out, lanes, factor)
 
-        each_tile(self._layer, self._widen(w), x, take)
+    @cached_property
+    def _writer(self) -> FeatureWriter:
+        return FeatureWriter(self._layer)
 
     def responses(
         self,

@@ -7,11 +7,12 @@ import numpy as np
 
 from spectralflow_kernels.runge_kutta import Slack
 
-from ..arrays import FloatArray, aligned_zeros
+from ..arrays import FloatArray
 from ..losses import LOSSES
 from ..methods import Particles, SmoothedParticles
 from ..system import Stepping, System
 from .descent import Descent
+from .dual import DualDescent
 from .initial import InitialLaw
 from .network import Network
 from .problem import Problem
@@ -35,6 +36,12 @@ class NetworkSystem(System):
         w = self._packing.pack(parameters)
         network.verify(w, problem.objective.x)
         self._ceiling = self._divergence_ceiling(network, w, kind.descends)
+        if (
+            kind is Descent
+            and self._ceiling is None
+            and DualDescent.suits(problem, network, stepping)
+        ):
+            kind = DualDescent
         self.dynamics = dynamics = kind(problem, network, stepping, method.seed, self._ceiling)
         self.start, self._rounding = dynamics.start(w), dynamics.rounding(w)
         self.moving, self._descent = dynamics.moving, dynamics
@@ -86,8 +93,7 @@ class NetworkSystem(System):
         return 0.5 / (curvature + 1e-30)
 
     def read(self, t: float, y: FloatArray) -> NetworkState:
-        w = aligned_zeros(self._packing.size, dtype=y.dtype)
-        w[:] = y[: w.size]
+        w = self._descent.parameters(y)
         return NetworkState._of(t, self._problem, self._packing, w, self._smoothing)
 
     def energy_slack(self, stepping: Stepping) -> Slack:

@@ -49,11 +49,12 @@ def _changed_behaviour(solution: Solution) -> Iterator[str]:
     if (checkpoint := solution._checkpoint) is not None:
         integrator = Integrator(solution.flow, solution.method, checkpoint.stepping, 0.0)
         try:
-            first, last = integrator.begin(), integrator.evaluated(checkpoint.cursor)
+            cursor = integrator.adopted(checkpoint.cursor)
+            first, last = integrator.begin(), integrator.evaluated(cursor)
         except SolveError:
             yield "velocity"
             return
         if differs(checkpoint.origin, first.digest, first.digest):
             yield "initial state"
-        if differs(checkpoint.cursor.rows[1], last.rows[1], first.rows[1], last.rows[1]):
+        if differs(cursor.rows[1], last.rows[1], first.rows[1], last.rows[1]):
             yield "velocity"
