@@ -21,6 +21,7 @@ from .storable import Storable
 from .system import Flow, State, Stepping, System
 
 _BURST_SECONDS = 0.25  # between chances for Ctrl-C and the progress bar
+_LARGE_STATE = 2**21  # bytes; beyond it bursts are up to 4 times longer, to repay copying the state
 _PACE_WINDOW = 256  # attempted steps over which error control's pace is judged
 _PASSED_BYTES = 2**20  # of states from one burst
 _LONGEST_LEAP = 2**17  # steps, of which each leaves a few numbers until the leap ends
@@ -134,6 +135,8 @@ class Integrator:
 
     def _cursor_at(self, y: Array, clock: Array) -> Cursor:
         """An Euler step of length 0 gives the slope, energy and tail, with nothing to compile."""
+        if not self.takes_steps:
+            return Cursor(np.array([y, np.zeros(y.size)]), clock, self._level)
         dynamics, work = self._system.dynamics, self._work[:4]
         self._enter(y[None])
         work[1] = 0
@@ -185,9 +188,9 @@ class Integrator:
 
         Dynamics in Python gain nothing, and if they raised an error the states would be lost.
         """
-        system = self.system(cursor)
-        is_plain = isinstance(system.dynamics, tuple) and system.saved_slack is None
-        return _PASSED_BYTES // system.start.nbytes if is_plain and self.takes_steps else 0
+        if not (self.takes_steps and isinstance((system := self.system(cursor)).dynamics, tuple)):
+            return 0
+        return _PASSED_BYTES // system.start.nbytes if system.saved_slack is None else 0
 
     def march(
         self,
@@ -258,7 +261,8 @@ class Integrator:
             dynamics, *scheme, work, clock, until, land, left, stops, saved
         )
         if status == rk.PAUSED:
-            fitting = attempts * _BURST_SECONDS / (time.perf_counter() - started + 1e-9)
+            seconds = _BURST_SECONDS * min(max(1.0, work[0].nbytes / _LARGE_STATE), 4.0)
+            fitting = attempts * seconds / (time.perf_counter() - started + 1e-9)
             most = math.inf if isinstance(dynamics, tuple) else _LONGEST_LEAP
             self._burst = max(1, int(min(fitting, 64 * self._burst, most)))
         if not all_finite(work[0]) or (passed and not all_finite(saved[:passed])):
