@@ -142,6 +142,12 @@ def test_signs_in_many_rounds(by_signs, monkeypatch):
         assert isinstance(check_descent("relu", (5, 703, 511, 1))._stored, relu_signs.ReluSigns)
 
 
+def test_a_run_on_the_signs_resumes_to_the_last_bit(by_signs):
+    flow = sf.NetworkFlow(sf.RandomFeatures("relu"), sf.Data(*problem(3, 1, 700)[1:]))
+    run = partial(sf.solve, flow, sf.Particles(601), dt=0.1)
+    assert_equal(sf.resume(run(1.25), 3)[-1].parameters, run(3, save_at=[3])[-1].parameters)
+
+
 def test_signs_are_kept_of_a_table_beyond_the_caches():
     assert isinstance(check_descent("relu", (3, 2100, 2100, 1))._stored, relu_signs.ReluSigns)
 

@@ -16,7 +16,7 @@ LANES = 8
 BAND = 6 * LANES  # rows that a thread forms at a time
 WIDTH = 2 * LANES if HAS_WIDE_REGISTERS else LANES // 2  # of a strip, whose sums fill the registers
 
-_PIECE = min(WIDTH, LANES)
+_PIECE = min(WIDTH, LANES)  # of a line, which fills one register
 _STRETCH = 256  # columns of a strip, which stay in the first cache for all the vectors
 
 
@@ -34,6 +34,13 @@ class Rows(NamedTuple):
 def strip_start(row: int) -> int:
     """Where the strip that starts at this row lies."""
     return row * (row + LANES) // 2
+
+
+@inline
+def _place(row: int, column: int) -> int:
+    """Where a strip's first row has this column, which is a multiple of `_PIECE`."""
+    lane = column & LANES - _PIECE
+    return strip_start(row) + (column - lane) * LANES + lane
 
 
 @kernel
@@ -75,7 +82,7 @@ def add_products(
                 _sum_block(terms, row, column, block)
                 for k in range(column, min(column + WIDTH, row + LANES), _PIECE):
                     for i in range(LANES):
-                        place = strip_start(row) + (k - k % LANES + i) * LANES + k % LANES
+                        place = _place(row, k) + i * LANES
                         sums = load(block, i * WIDTH + k - column, _PIECE)
                         if add:  # reading a fresh page before writing it would fault twice
                             sums += load(half, place, _PIECE)
@@ -95,7 +102,7 @@ def trim(half: Array, size: int) -> None:
 
 @inline
 def _merged(even: Vector, odd: Vector) -> Vector:
-    """Both, with their halves added up, in alternate lanes."""
+    """Both, added up to half a line each, in alternate lanes."""
     return fold(join_pairs(even, odd), LANES)
 
 
@@ -106,15 +113,15 @@ def _sweep_stretch(rows: Rows, row: int, start: int, vector: int, out: int) -> N
     a0, a1, a2 = item(vectors, own), item(vectors, own + 1), item(vectors, own + 2)
     a3, a4, a5 = item(vectors, own + 3), item(vectors, own + 4), item(vectors, own + 5)
     a6, a7 = item(vectors, own + 6), item(vectors, own + 7)
-    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full_like(load(vectors, 0, LANES), 0.0)
-    for k in range(start, min(start + _STRETCH, row + 1), LANES):
-        place, a = strip_start(row) + k * LANES, load(vectors, vector + k, LANES)
-        g0, g1 = load(half, place, LANES), load(half, place + LANES, LANES)
-        g2, g3 = load(half, place + 2 * LANES, LANES), load(half, place + 3 * LANES, LANES)
+    s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = full_like(load(vectors, 0, _PIECE), 0.0)
+    for k in range(start, min(start + _STRETCH, row + LANES), _PIECE):
+        place, a = _place(row, k), load(vectors, vector + k, _PIECE)
+        g0, g1 = load(half, place, _PIECE), load(half, place + LANES, _PIECE)
+        g2, g3 = load(half, place + 2 * LANES, _PIECE), load(half, place + 3 * LANES, _PIECE)
         s0, s1, s2, s3 = s0 + a * g0, s1 + a * g1, s2 + a * g2, s3 + a * g3
-        upper = load(sums, out + k, LANES) + a0 * g0 + a1 * g1 + a2 * g2 + a3 * g3
-        g4, g5 = load(half, place + 4 * LANES, LANES), load(half, place + 5 * LANES, LANES)
-        g6, g7 = load(half, place + 6 * LANES, LANES), load(half, place + 7 * LANES, LANES)
+        upper = load(sums, out + k, _PIECE) + a0 * g0 + a1 * g1 + a2 * g2 + a3 * g3
+        g4, g5 = load(half, place + 4 * LANES, _PIECE), load(half, place + 5 * LANES, _PIECE)
+        g6, g7 = load(half, place + 6 * LANES, _PIECE), load(half, place + 7 * LANES, _PIECE)
         s4, s5, s6, s7 = s4 + a * g4, s5 + a * g5, s6 + a * g6, s7 + a * g7
         store(sums, out + k, upper + (a4 * g4 + a5 * g5 + a6 * g6 + a7 * g7))
     even, odd = _merged(_merged(s0, s4), _merged(s2, s6)), _merged(_merged(s1, s5), _merged(s3, s7))

@@ -18,6 +18,7 @@ from .python_sweep import activate_tile
 from .tiling import Tiling
 
 _TILE_BYTES = 2**18  # of activations, which stay in the cache until they are copied
+_WAKING = 1e-4  # seconds of work that repay waking a thread
 _DEEP = 64  # weights in a neuron, beyond which a tile must rather repay reading them
 
 
@@ -48,7 +49,7 @@ class FeatureWriter:
             flat, strides, neurons, self._layout.neurons // neurons, np.array(lanes), float(factor)
         )
         w, x = w[: self._layout.used], np.ascontiguousarray(x)
-        rounds = schedule(len(x), len(x) * self._tiling.seconds_per_sample, TILE_UNIT)
+        rounds = schedule(len(x), len(x) * self._tiling.seconds_per_sample, TILE_UNIT, _WAKING)
         while len(self._scratches) < len(rounds[0]):
             self._scratches.append(self._tiling.scratch())
         for parts in rounds:
