@@ -28,6 +28,7 @@ class Network(ABC):
     packing: Packing
     outputs: int
     linear_in: Sequence[str] = ()  # the outer parameters, if it is one layer of fixed features
+    traces = False  # whether its recipe holds a user's functions as they were at the time
 
     @abstractmethod
     def forward(self, w: FloatArray, x: FloatArray) -> FloatArray:
@@ -36,11 +37,6 @@ class Network(ABC):
     @abstractmethod
     def pullback(self, w: FloatArray, x: FloatArray, cotangents: FloatArray) -> FloatArray:
         """The gradient of the mean over samples of cotangent·f(x)."""
-
-    def outputs_and_pullback(
-        self, w: FloatArray, x: FloatArray, cotangents: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        return self.forward(w, x), self.pullback(w, x, cotangents)
 
     def held_gradient(
         self, w: FloatArray, x: FloatArray, labels: FloatArray, loss: Loss
@@ -101,6 +97,10 @@ class Network(ABC):
     def recipe(self, x: FloatArray, labels: FloatArray, loss: Loss) -> Recipe | None:
         """`gradient` on whatever these arrays hold at the time, if kernels alone can give it."""
         return None
+
+    def is_stale(self) -> bool:
+        """Whether a user's function has changed since the recipe traced it."""
+        return False
 
     def stored(self, x: FloatArray, labels: FloatArray, loss: Loss) -> StoredFeatures | None:
         """A quicker `gradient` for a run whose samples never change, if only features meet them."""
