@@ -175,7 +175,7 @@ def _feature_race(model, features, d, m, n, steps, outputs=1) -> Row:
     }
     if m < 4000:  # beyond, forming it takes longer than all the steps
         jobs["JAX, with the Gram matrix"] = lambda: np.asarray(by_gram(once(start, x)))
-    if m < 4000 and n < len(outer) * m:
+    if n < min(4000, len(outer) * m):
         jobs["JAX, with the samples' Gram matrix"] = lambda: np.asarray(by_samples(once(start, x)))
     return best_row(f"{work}, fixed", race(jobs, rounds=3, agree_to=1e-10), steps, 2)
 
