@@ -28,6 +28,7 @@ class Network(ABC):
 
     packing: Packing
     outputs: int
+    linear_in: Sequence[str] = ()  # the outer parameters, if it is one layer of fixed features
     traces = False  # whether its recipe holds a user's functions as they were at the time
 
     @abstractmethod
