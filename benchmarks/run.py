@@ -16,6 +16,7 @@ import network_options
 import network_variants
 import networks
 import neurons
+import particle_options
 import pdes
 import sweeps
 import torus
@@ -26,6 +27,7 @@ if __name__ == "__main__":
         circle,
         torus,
         kuramoto,
+        particle_options,
         networks,
         network_variants,
         network_options,
