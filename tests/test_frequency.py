@@ -326,12 +326,3 @@ def test_filtering_over_a_whole_torus_equals_that_on_its_grid(dim):
     assert whole.width == pytest.approx(summed.width)
     np.testing.assert_allclose(whole.error, summed.error, atol=1e-9)
     np.testing.assert_allclose(whole.predicted, summed.predicted, atol=1e-9)
-
-
-@pytest.mark.parametrize("activation", ["tanh", "relu"])
-@pytest.mark.parametrize(("n", "dtype"), [(1, np.float64), (333, np.float64), (333, np.float32)])
-def test_a_network_over_time_is_each_state_in_turn(activation, n, dtype):
-    x = np.random.default_rng(0).normal(size=(333, 2))
-    flow = sf.NetworkFlow(sf.TwoLayer(activation), sf.Data(x, np.sin(x[:, 0])))
-    run = sf.solve(flow, sf.Particles(99), 2, dt=0.1, dtype=dtype)
-    np.testing.assert_array_equal(run.function(x[:n]), [state.function(x[:n]) for state in run])

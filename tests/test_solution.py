@@ -153,6 +153,15 @@ def test_a_networks_function_over_time_is_that_of_each_state(model, outputs):
         assert_allclose(solution.function(points), each, rtol=0, atol=1e-13, strict=True)
 
 
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize(("n", "dtype"), [(1, np.float64), (333, np.float64), (333, np.float32)])
+def test_states_dealt_to_threads_give_the_same_bits(activation, n, dtype):
+    x = np.random.default_rng(0).normal(size=(333, 2))
+    flow = sf.NetworkFlow(sf.TwoLayer(activation), sf.Data(x, np.sin(x[:, 0])))
+    run = sf.solve(flow, sf.Particles(99), 2, dt=0.1, dtype=dtype)
+    np.testing.assert_array_equal(run.function(x[:n]), [state.function(x[:n]) for state in run])
+
+
 def test_compare_uses_shared_times():
     other = sf.solve(wide_flow(), sf.Particles(8), 10, save_at=[0.3, 5, 10])
     gap, x = sf.compare(GRID, other), even_grid(64)

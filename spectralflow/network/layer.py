@@ -140,7 +140,7 @@ class Layer(Network):
     def forward_each(self, states: Sequence[FloatArray], x: FloatArray) -> FloatArray:
         """Each thread takes whole states, if one is so quick that sharing it would cost much."""
         seconds, used = len(x) * self._tiling.seconds_per_sample, self.layout.used
-        is_plain = self._is_compiled and self._tiling.takes_all_neurons
+        is_plain = not self.traces and self._tiling.takes_all_neurons
         if not is_plain or seconds > _SHORT_PASS or len(states) < 2 * available():
             return super().forward_each(states, x)
         plan, nothing = self._plan._replace(level=OUTPUTS), self._nothing
