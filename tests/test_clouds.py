@@ -1,11 +1,15 @@
 """Particles on tori, with every term, against the spectral solution."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import spectralflow as sf
 from cases import ANGLES, relu_flow, von_mises, wide_flow
+from spectralflow.clouds import CloudSystem
+from spectralflow.torus.particle_system import ParticleSystem
 from torus_twins import ALL_TERMS, DOMAINS, bumpy, full_flow, probes
 
 COUNTS = {1: 64, 2: 1501, 3: 8000}
@@ -113,3 +117,36 @@ def test_point_particles_have_no_entropy():
     with pytest.raises(ValueError, match="no entropy"):
         _ = run.energy
     assert "energy" not in run.to_xarray()
+
+
+def _plane_target(w):
+    return (1 + 0.5 * np.sin(w[:, 0]) * np.cos(2 * np.pi * w[:, 1] / 3)) / (6 * np.pi)
+
+
+_POINTS = np.random.default_rng(0).uniform(0, 3, (37, 3))
+SMALL_FLOWS = {
+    "circle": (sf.GaussianFeature(1), sf.Samples(_POINTS[:9, 0]), sf.Torus(1, length=3)),
+    "rough": (sf.Kernel.from_displacement(lambda d: np.exp(-abs(d))), None, sf.Torus(1, length=3)),
+    "plane": (sf.GaussianFeature(1), _plane_target, sf.Torus(2, length=(2 * np.pi, 3))),
+    "box": (sf.GaussianKernel(1), sf.Samples(_POINTS[:9]), sf.Torus(3, length=3)),
+    "space": (sf.GaussianKernel(1), sf.Samples(_POINTS[:9] + 1), sf.Euclidean(3)),
+}
+
+
+@pytest.mark.parametrize("name", SMALL_FLOWS)
+@pytest.mark.parametrize(
+    "terms", [{"diffusion": 0.01}, {"birth_death": 1, "reaction": 0.5}], ids=str
+)
+def test_compiled_steps_are_those_from_python(monkeypatch, name, terms):
+    kernel, target, domain = SMALL_FLOWS[name]
+    start = sf.Samples(_POINTS[:, : domain.dim])
+    flow = sf.KernelFlow(kernel, target, start, domain=domain, **terms)
+    run = partial(sf.solve, flow, sf.Particles(), 1, dt=0.02, save_at=[0.33, 1])
+    compiled = run()
+    dynamics = flow.discretise(sf.Particles(), compiled._checkpoint.stepping, 0).dynamics
+    assert isinstance(dynamics, tuple) or (name == "rough" and "reaction" in terms)
+    monkeypatch.setattr(ParticleSystem, "_compile_whole", lambda _: False)
+    monkeypatch.setattr(CloudSystem, "_compile", lambda *_: None)
+    expected = run()
+    assert_allclose(compiled.particles, expected.particles, rtol=0, atol=1e-12)
+    assert_allclose(compiled.weights, expected.weights, rtol=1e-12)

@@ -4,11 +4,14 @@ Coefficients fill a box [k₀ + B₀, k₁ + B₁, 2·k₂ + part] with k₂ ≥
 points have no row for that axis. Each row of the box is used up to its entry of `lengths`.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 from .elementary import cos_sin
+from .field import Field, apply_field
 from .jit import Array, inline, kernel
-from .simd import BLOCK, Vector, fold, full_like, item, load, store
+from .runge_kutta import copy_row
+from .simd import BLOCK, Vector, fold, full_like, item, load, store, total
 
 PARTIAL_SUMS = 4  # per real number in `box_sums`
 
@@ -91,3 +94,38 @@ def sum_box(
         store(slopes, i, 2.0 * outer_slope)
         store(slopes, (dim - 2) * size + i, 2.0 * middle_slope)
         store(slopes, (dim - 1) * size + i, 2.0 * last_slope)
+
+
+class BoxDynamics(NamedTuple):
+    """The motion of a few particles. The state has a row of angles for each axis."""
+
+    field: Field
+    lengths: Any
+    mobilities: Array
+    weights: Array
+    partial: Array  # scratch, as are the rest
+    density: Array
+    potential: Array
+    chemical: Array
+
+    def rate(self, y: Array, out: Array) -> float:
+        field, lengths, mobilities, weights, partial, density, potential, chemical = self
+        dim, size, floats = mobilities.size, weights.size, partial.size // PARTIAL_SUMS
+        points, volume = y.reshape(dim, size), math.pow(2 * math.pi, dim)
+        for j in range(0, partial.size, PARTIAL_SUMS):
+            store(partial, j, full_like(load(partial, 0, PARTIAL_SUMS), 0.0))
+        box_sums(points, weights, 0, size, lengths, partial)
+        for j in range(floats):
+            density[j] = total(load(partial, j * PARTIAL_SUMS, PARTIAL_SUMS)) * (1 / volume)
+        energy = apply_field(field, density, potential)
+        box = potential[:floats].reshape(partial.shape[:3])
+        sum_box(box, lengths, points, 0, size, chemical, out.reshape(dim, size))
+        for i in range(0, out.size, BLOCK):
+            store(out, i, -item(mobilities, i // size) * load(out, i, BLOCK))
+        return energy
+
+    def chemical_into(self, out: Array) -> None:
+        copy_row(self.chemical, out)
+
+    def tail(self, y: Array) -> float:
+        return 0.0

@@ -34,6 +34,12 @@ def series_decay(problem: Problem, smoothing: float | None) -> Array:
     return decay
 
 
+def box_phases(problem: Problem, decay: Array) -> BoxPhases:
+    bands = spectra.bands_of(decay)
+    parts = problem.risk.profile.modes(bands), problem.potential.modes(bands)
+    return BoxPhases(np.logical_or(*parts) & (decay > 1e-18))
+
+
 def forces_on(problem: Problem, size: int, smoothing: float | None) -> Forces:
     """For `size` particles, padding included."""
     if smoothing is not None or problem.is_smooth:
@@ -80,8 +86,7 @@ class _Series:
         self._problem, self._field = problem, as_function(problem.field(decay))
         self._phases: Phases | BoxPhases = Phases(size, bands[0])
         if decay.ndim > 1:
-            parts = problem.risk.profile.modes(bands), problem.potential.modes(bands)
-            self._phases = BoxPhases(np.logical_or(*parts) & (decay > 1e-18))
+            self._phases = box_phases(problem, decay)
         self._density, self._potential = aligned_zeros(2, padded_size(2 * decay.size))
         self._blur = None
         if smoothing is not None and problem.terms.needs_logarithm:

@@ -7,14 +7,14 @@ import numpy as np
 
 from spectralflow_kernels import series
 from spectralflow_kernels.field import Field
-from spectralflow_kernels.runge_kutta import Slack
+from spectralflow_kernels.runge_kutta import Dynamics, Slack
 
 from ..arrays import Array, aligned_zeros
 from ..clouds import CloudSystem, smoothing_of
 from ..methods import Particles
 from ..system import Stepping
 from ..threads import SHORTEST_TASK
-from .forces import compiled_pairs, forces_on, series_decay
+from .forces import box_phases, compiled_pairs, forces_on, series_decay
 from .placement import place_particles
 from .problem import Problem
 from .risks import EmpiricalRisk
@@ -39,19 +39,23 @@ class ParticleSystem(CloudSystem):
                 self._compile(compiled_pairs(problem, self._present, float(mobilities[0])))
 
     def _compile_whole(self) -> bool:
-        """Few particles on the circle take a microsecond a step, too little to leave Numba for."""
-        problem, terms, size = self._problem, self._terms, self._shape[1]
-        if problem.domain.dim > 1 or self._by_pairs or terms.needs_logarithm:
+        """Few particles take microseconds a step, too little to leave Numba for."""
+        problem, size = self._problem, self._shape[1]
+        if self._by_pairs or self._terms.needs_logarithm:
             return False
-        decay, gain = series_decay(problem, self._smoothing), float(self._mobilities[0])
-        band, field = len(decay) - 1, problem.field(decay, gain)
-        if not isinstance(field, Field) or pass_seconds(size, band) > 2 * SHORTEST_TASK:
+        decay = series_decay(problem, self._smoothing)
+        band, gain = len(decay) - 1, float(self._mobilities[0]) if decay.ndim == 1 else 1.0
+        if not isinstance(field := problem.field(decay, gain), Field):
             return False
-        partial = aligned_zeros(series.PARTIAL_SUMS * (2 * band + 2))
-        scratch = *aligned_zeros(2, size), partial, *aligned_zeros(2, field.offset.size)
-        self._compile(series.SeriesDynamics(field, band, self._present, *scratch), gain)
-        self._gain = gain
-        return True
+        motion: Dynamics | None = None
+        if decay.ndim > 1:
+            motion = box_phases(problem, decay).compiled(field, self._mobilities, self._present)
+        elif pass_seconds(size, band) <= 2 * SHORTEST_TASK:
+            partial = aligned_zeros(series.PARTIAL_SUMS * (2 * band + 2))
+            scratch = *aligned_zeros(2, size), partial, *aligned_zeros(2, field.offset.size)
+            motion, self._gain = series.SeriesDynamics(field, band, self._present, *scratch), gain
+        self._compile(motion, gain)
+        return motion is not None
 
     def _step_across_kinks(self) -> float | None:
         """Away from the kinks the curvature is about slope²/range, or for data slope²."""

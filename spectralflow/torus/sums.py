@@ -4,10 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spectralflow_kernels import box_series, series
+from spectralflow_kernels.field import Field
+from spectralflow_kernels.runge_kutta import Dynamics
 
 from ..arrays import Array, ComplexArray, aligned_zeros, padded
 from ..clouds import by_axis
-from ..threads import spread
+from ..threads import SHORTEST_TASK, spread
 from . import spectra
 from .spectra import TWO_PI, Bands
 
@@ -68,11 +70,20 @@ class BoxPhases:
         self._lengths = (support * np.arange(1, support.shape[-1] + 1)).max(axis=-1)
         self._seconds = 4e-10 * float(self._lengths.sum() + 2 * self._lengths.size)
 
-    def gather(self, points: Array, weights: Array) -> ComplexArray:
-        shape = *self._lengths.shape, 2 * self._shape[-1], box_series.PARTIAL_SUMS
+    def _partial_sums(self) -> Array:
+        return aligned_zeros(*self._lengths.shape, 2 * self._shape[-1], box_series.PARTIAL_SUMS)
 
+    def compiled(self, field: Field, mobilities: Array, weights: Array) -> Dynamics | None:
+        """The motion in this field with no Python, unless the particles need threads."""
+        if weights.size * self._seconds > 2 * SHORTEST_TASK:
+            return None
+        modes, chemical = aligned_zeros(2, field.offset.size), aligned_zeros(weights.size)
+        scratch = self._partial_sums(), *modes, chemical
+        return box_series.BoxDynamics(field, self._lengths, mobilities, weights, *scratch)
+
+    def gather(self, points: Array, weights: Array) -> ComplexArray:
         def task(part: slice) -> Array:
-            sums, stop = aligned_zeros(*shape), min(part.stop, weights.size)
+            sums, stop = self._partial_sums(), min(part.stop, weights.size)
             box_series.box_sums(points, weights, part.start, stop, self._lengths, sums)
             return np.asarray(np.einsum("abkp->abk", sums))
 
