@@ -216,7 +216,7 @@ def test_the_default_tolerance_serves_labels_in_any_unit(unit, dtype, tolerance)
     assert_allclose(stepped.risk, exact.risk, rtol=tolerance)
 
 
-@pytest.mark.parametrize(("name", "dt"), [("adam", 30), ("ground state", 2.6), ("pde", 30)])
+@pytest.mark.parametrize(("name", "dt"), [("adam", 50), ("ground state", 2.6), ("pde", 30)])
 def test_a_run_that_ends_within_a_spike_warns(name, dt):
     with pytest.warns(RuntimeWarning, match="far worse than it started"):
         solution = solver(name)(30 * dt, dt=dt, save_at=[0, 30 * dt])
