@@ -274,3 +274,18 @@ def test_millions_of_tiny_steps_take_little_memory():
         assert tracemalloc.get_traced_memory()[1] < 20e6
     finally:
         tracemalloc.stop()
+
+
+def test_a_stream_may_have_fewer_label_columns_than_outputs():
+    _, x, y = problem(3, 9, 20)
+    loss = sf.Loss(
+        lambda f, y: (f.sum(axis=1) - y) ** 2 / 2,
+        lambda f, y: np.repeat((f.sum(axis=1) - y)[:, None], 3, axis=1),
+        outputs=3,
+    )
+    stream = sf.Stream(lambda rng, n: (np.resize(x, (n, 3)), np.resize(y, n)), loss=loss)
+    found, expected = (
+        end_of(sf.NetworkFlow(sf.TwoLayer("tanh"), own), sf.Particles(9), batch=20)[0]
+        for own in (stream, sf.Data(x, y, loss=loss))
+    )
+    assert_allclose(found, expected, rtol=0, atol=1e-14)

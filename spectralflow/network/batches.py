@@ -18,9 +18,9 @@ from ..randomness import Draws, new_key
 class Batches(ABC):
     """`x` and `labels` get the next batch each time that the calls `fetch` are made."""
 
-    def __init__(self, size: int, inputs: int, outputs: int, dtype: np.dtype[np.floating]) -> None:
-        require_memory(f"batch={size:,}", 3 * size * (inputs + outputs), "Lower it.")
-        self.x, self.labels = (np.empty((size, width), dtype) for width in (inputs, outputs))
+    def __init__(self, size: int, inputs: int, columns: int, dtype: np.dtype[np.floating]) -> None:
+        require_memory(f"batch={size:,}", 3 * size * (inputs + columns), "Lower it.")
+        self.x, self.labels = (np.empty((size, width), dtype) for width in (inputs, columns))
         self.fetch: Calls = []
 
     @abstractmethod
@@ -34,18 +34,18 @@ class Batches(ABC):
 
 class Fresh(Batches):
     def __init__(
-        self, stream: Stream, loss: Loss, draws: Draws, size: int, inputs: int, outputs: int,
+        self, stream: Stream, loss: Loss, draws: Draws, size: int, inputs: int, columns: int,
         dtype: np.dtype[np.floating],
     ) -> None:  # fmt: skip
-        super().__init__(size, inputs, outputs, dtype)
+        super().__init__(size, inputs, columns, dtype)
         self._stream, self._loss, self._draws = stream, loss, draws
         self._step: int | None = None
 
     def plan(self, step: int, count: int) -> int:
         if step != self._step:  # a step's stages share one batch
-            size, outputs = self.labels.shape
+            size, columns = self.labels.shape
             x, y = self._stream.draw(self._draws.at(step), size)
-            x, labels = x.reshape(size, -1), self._loss.labels(y, outputs)
+            x, labels = x.reshape(size, -1), self._loss.labels(y, columns)
             if (x.shape, labels.shape) != (self.x.shape, self.labels.shape):
                 raise ValueError(f"the sampler changed its shapes, to {x.shape} and {y.shape}")
             self._step = None  # in case of Ctrl-C

@@ -122,7 +122,7 @@ class SampleObjective(Objective):
     def gradient(self, network: Network, batch: int | None, draws: Draws) -> Gradient:
         dtype = network.packing.dtype
         if self._stream is not None:
-            sizes = batch or STREAM_BATCH, self.inputs, self.outputs
+            sizes = batch or STREAM_BATCH, self.inputs, self.labels.shape[1]
             batches: Batches = Fresh(self._stream, self.loss, draws, *sizes, dtype)
         elif batch is None or batch >= len(self.x):
             whole = *self._table(dtype), self.loss
