@@ -97,12 +97,13 @@ class CloudSystem(System):
     `mobilities` are the squared units of the state per unit of length, for each axis.
     """
 
+    _forces: Forces
+
     def __init__(
         self, points: Array, weights: Array, mobilities: Array, terms: Terms, seed: int | None
     ) -> None:
         self._weights, self._mobilities, self._terms = weights, mobilities, terms
         self._shape = len(mobilities), padded_size(len(points))
-        self._in_python: _Cloud | None = None  # compiled dynamics may not run as Python
         self._units = 1.0, 1.0  # the state's own length and rate
         self.start = by_axis(points, more_rows=bool(terms.growth)).ravel()
         self._present = present = padded(weights)  # the weights that the forces read
@@ -120,9 +121,8 @@ class CloudSystem(System):
             return 0.0
         return float(self._noise.variances.sum()) * self._shape[1]
 
-    def _move_by(self, forces: Forces) -> None:
-        self._in_python = _Cloud(forces, self._present, self._mobilities, self._growth, self._noise)
-        self.dynamics = self._in_python
+    def _in_python(self) -> Dynamics:
+        return _Cloud(self._forces, self._present, self._mobilities, self._growth, self._noise)
 
     def _compile(self, motion: Dynamics | None, gain: float = 1.0) -> None:
         """Step with no Python, around any motion that reads `_present` and has `gain` times μ."""
@@ -154,7 +154,7 @@ class CloudSystem(System):
         scale = np.sqrt(np.outer(1 / self._mobilities, weights / weights.max())).ravel()
         inverse = np.divide(1, scale, out=np.zeros(split), where=scale > 1e-6 * scale.max())
         length = 1e-5 * (float(np.ptp(y[:split])) or 1.0) / (2 * math.pi)
-        rate = (self._in_python or self.dynamics).rate
+        rate = self._in_python().rate  # compiled dynamics may not run as Python
 
         def hessian(z: Array) -> Array:
             shift = np.pad(z * inverse, (0, y.size - split))

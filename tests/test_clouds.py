@@ -150,3 +150,23 @@ def test_compiled_steps_are_those_from_python(monkeypatch, name, terms):
     expected = run()
     assert_allclose(compiled.particles, expected.particles, rtol=0, atol=1e-12)
     assert_allclose(compiled.weights, expected.weights, rtol=1e-12)
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3])
+@pytest.mark.parametrize("terms", [{}, {"birth_death": 1}], ids=str)
+def test_compiled_particles_stop_at_a_stable_rest_only(dim, terms):
+    def run(start, t_end):
+        flow = sf.KernelFlow(
+            None,
+            initial=sf.Samples(np.full((3, dim), start)),
+            domain=sf.Torus(dim),
+            potential=lambda w: np.cos(w.reshape(len(w), -1)).sum(axis=1),
+            **terms,
+        )
+        return sf.solve(flow, sf.Particles(), t_end, dt=0.1, until_steady=1e-6)
+
+    settled = run(2.0, 25)
+    assert settled.stats["stopped"] == "steady"
+    assert_allclose(settled[-1].particles, np.pi, atol=1e-5)
+    with pytest.warns(RuntimeWarning, match="unstable state"):
+        assert run(0.0, 1).stats["stopped"] is None

@@ -41,8 +41,8 @@ class EuclideanSystem(CloudSystem):
                     "SmoothedParticles."
                 )
         self.least_step = 1e-5 / problem.rate  # a user's function may have a kink anywhere
-        forces = CloudForces(problem, len(weights), self._variance, self._origin)
-        self._move_by(forces)
+        self._forces = forces = CloudForces(problem, len(weights), self._variance, self._origin)
+        self.dynamics = self._in_python()
         self._compile(forces.compiled(self._present))
 
     def read(self, t: float, y: Array) -> EuclideanState:

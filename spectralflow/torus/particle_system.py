@@ -1,6 +1,7 @@
 """Point and smoothed particles on a torus."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from spectralflow_kernels.field import Field
 from spectralflow_kernels.runge_kutta import Dynamics, Slack
 
 from ..arrays import Array, aligned_zeros
-from ..clouds import CloudSystem, smoothing_of
+from ..clouds import CloudSystem, Forces, smoothing_of
 from ..methods import Particles
 from ..system import Stepping
 from ..threads import SHORTEST_TASK
@@ -32,11 +33,15 @@ class ParticleSystem(CloudSystem):
         super().__init__(cloud.points, cloud.weights, mobilities, problem.terms, method.seed)
         self._gain, self._units = 1.0, (1.0, problem.rate)
         if not self._compile_whole():
-            forces = forces_on(problem, self._shape[1], self._smoothing)
+            self.dynamics = self._in_python()
             self.safe_step = self._step_across_kinks() if self._by_pairs else None
-            self._move_by(forces)
             if self._by_pairs:
                 self._compile(compiled_pairs(problem, self._present, float(mobilities[0])))
+
+    @cached_property
+    def _forces(self) -> Forces:  # type: ignore[override]
+        """Only when needed, since compiled steps do without them."""
+        return forces_on(self._problem, self._shape[1], self._smoothing)
 
     def _compile_whole(self) -> bool:
         """Few particles take microseconds a step, too little to leave Numba for."""
