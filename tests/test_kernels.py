@@ -109,6 +109,21 @@ def test_a_pause_leaves_the_collector_as_it_was(was_enabled):
         gc.enable()
 
 
+def test_a_pause_that_begins_as_another_ends_leaves_the_collector_on(monkeypatch):
+    def off_until_just_now():
+        gc.enable()  # as another thread does
+        return False
+
+    try:
+        with monkeypatch.context() as patch:
+            patch.setattr(gc, "isenabled", off_until_just_now)
+            with no_collection():
+                pass
+        assert gc.isenabled()
+    finally:
+        gc.enable()
+
+
 def test_pair_sums_pass_on_nan_and_stay_in_the_table():
     values, _ = TABULATED.pair_sums(np.array([np.nan, np.inf, 1e300, 1]), np.zeros(1), np.ones(1))
     assert np.isnan(values[:2]).all()

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 def no_collection() -> Iterator[None]:
     """For importing and compiling, whose many lasting objects it would search again and again."""
     was_enabled = gc.isenabled()
-    gc.disable()
     try:
+        if was_enabled:  # if not, another thread's pause may be ending, and must stay ended
+            gc.disable()
         yield
     finally:
         if was_enabled:
