@@ -74,8 +74,9 @@ def interpolate(both: Callable[[Array], tuple[Array, Array]], rounding: float) -
     starts = np.arange(-_REACH * _CELLS_PER_UNIT, _REACH * _CELLS_PER_UNIT)
     nodes, probes = np.linspace(0, 1, 4), np.array([0.13, 0.87])
     tables, middle = [], np.abs(starts) < len(starts) // 4
+    u = np.append(nodes, probes)[:, None]
     with np.errstate(all="ignore"):
-        for samples in both((starts + np.append(nodes, probes)[:, None]) / _CELLS_PER_UNIT):
+        for samples in both(np.where(starts < 0, starts + 1 - u, starts + u) / _CELLS_PER_UNIT):
             table = np.einsum("nc,np->cp", samples[:4], CUBIC_THROUGH_FOUR_POINTS, order="C")
             errors = np.abs(np.polynomial.polynomial.polyval(probes, table.T).T - samples[4:])
             usual = np.abs(samples[0, np.abs(starts) < 4 * _CELLS_PER_UNIT]).mean()

@@ -219,6 +219,17 @@ def test_a_small_run_on_a_users_activation_is_that_on_the_named_one(stretch, opt
     assert (len(calls) < 20) == (stretch == 1)
 
 
+@pytest.mark.parametrize("size", [1e-6, 1e-12, 1e-30])
+def test_tiny_weights_keep_their_digits_under_a_users_activation(size):
+    parameters, x, y = problem(3, 10, 30)
+    start = {name: size * values for name, values in parameters.items()}
+    found, expected = (
+        measured_velocity(sf.NetworkFlow(sf.TwoLayer(own), sf.Data(x, y), initial=start))[1]
+        for own in (sf.Activation(np.tanh, lambda z: 1 - np.tanh(z) ** 2), "tanh")
+    )
+    assert_same(found, expected, atol=1e-10 * size)
+
+
 def test_a_run_follows_a_callback_that_changes_the_users_activation():
     (parameters, x, y), sharpness = problem(3, 10, 30), [1.0]
 

@@ -279,7 +279,8 @@ class ErfOverlap(NamedTuple):
 class Interpolated(NamedTuple):
     """Cubics on equal cells around 0, whose number is a power of two. Float64, and never smoothed.
 
-    The first and last cell must be NaN, which is then the result beyond them too.
+    The first and last cell must be NaN, which is then the result beyond them too. Each cubic starts
+    at the end that is nearer to 0, so that a tiny z keeps its digits.
     """
 
     values: FloatArray
@@ -292,7 +293,7 @@ class Interpolated(NamedTuple):
         place = z * self.cells_per_unit
         place = where_less(absolute(place), half - 1.0, place, 0.0 - half)
         cell = nearest_integer(place - 0.5)
-        row, u = cell + half, place - cell
+        row, u = cell + half, where_less(cell, 0.0, cell + 1.0 - place, place - cell)
         return table_cubic(self.values, row, u), table_cubic(self.slopes, row, u)
 
 
